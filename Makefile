@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SERVING := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),cuda,base)
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+
+.PHONY: serve test lint install benchmark lock image-without-docker
+
+serve: .venv/$(SERVING).installed
+	$(BIN)/riceleaf serve $(ARGS)
+
+test: .venv/dev.installed
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+install: .venv/dev.installed
+
+benchmark: .venv/benchmark.installed
+	$(BIN)/python -m benchmarks.servers $(ARGS)
+
+# The largest set is resolved first, and the others take its versions.
+lock: .venv/dev.installed
+	$(LOCK) --all-extras --group dev --group benchmark -o requirements/benchmark.txt
+	$(LOCK) -c requirements/benchmark.txt --all-extras --group dev -o requirements/dev.txt
+	$(LOCK) -c requirements/benchmark.txt --extra train -o requirements/train.txt
+	$(LOCK) -c requirements/benchmark.txt --extra cuda -o requirements/cuda.txt
+	$(LOCK) -c requirements/benchmark.txt -o requirements/base.txt
+
+image-without-docker:
+	deploy/build-with-buildah.sh
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "riceleaf needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: requirements/%.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -r $<
+	$(BIN)/pip install --quiet --no-deps --editable .
+	@touch $@

@@ -1,0 +1,1 @@
+"""What a model is: the networks, the bundle on disk, photo to pixels, scores to answer."""

@@ -1,0 +1,41 @@
+"""Folders as people really keep them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from models.errors import RiceleafError
+
+# Anything else is opened, so a photo with an odd or missing extension is never passed over.
+_COMPANION_FILE = re.compile(
+    r"\.(aae|csv|db|docx|ini|json|md|mov|mp4|pdf|tsv|txt|xlsx|xml|xmp|zip)$", re.IGNORECASE
+)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def check_vacant(folder: Path) -> None:
+    """Nothing is ever written over a user's files."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise RiceleafError(f"{folder} already exists. Choose another folder, or remove it first.")
+
+
+def photo_files(folder: Path, skipped: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Every file under `folder` that may be a photo, in name order. Links are followed."""
+    real = folder.resolve()
+    if real in skipped:
+        return
+    try:
+        names = sorted(path.name for path in folder.iterdir())
+    except OSError as error:
+        raise RiceleafError(f"The folder {folder} cannot be read: {error.strerror}.") from error
+    for name in names:
+        path = folder / name
+        if is_hidden(name):
+            continue
+        if path.is_dir():
+            yield from photo_files(path, skipped | {real})
+        elif not _COMPANION_FILE.search(name):
+            yield path

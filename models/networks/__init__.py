@@ -1,0 +1,36 @@
+"""The networks by name. Importing this package imports torch."""
+
+from collections.abc import Callable
+from functools import partial
+
+from models.errors import RiceleafError
+from models.networks.attention import Cbam, Eca, SqueezeExcite
+from models.networks.dense import Network
+from models.networks.ricedra import ricedra_net
+from models.networks.se_densenet import se_densenet
+
+__all__ = ["ARCHITECTURES", "Network", "build_network", "check_architecture"]
+
+ARCHITECTURES: dict[str, Callable[[int], Network]] = {
+    "ricedra-net": ricedra_net,
+    "ab-se-densenet": partial(
+        se_densenet, after_transitions=SqueezeExcite, inside_blocks=SqueezeExcite
+    ),
+    "ab-se-densenet-1": partial(se_densenet, after_transitions=SqueezeExcite),
+    "ab-se-densenet-2": partial(se_densenet, inside_blocks=SqueezeExcite),
+    "small-densenet": se_densenet,
+    "eca-densenet": partial(se_densenet, after_transitions=Eca, inside_blocks=Eca),
+    "cbam-densenet": partial(se_densenet, after_transitions=Cbam, inside_blocks=Cbam),
+}
+
+
+def check_architecture(architecture: str) -> None:
+    if architecture not in ARCHITECTURES:
+        raise RiceleafError(
+            f"Unknown architecture {architecture!r}. Choose one of: {', '.join(ARCHITECTURES)}."
+        )
+
+
+def build_network(architecture: str, outputs: int) -> Network:
+    check_architecture(architecture)
+    return ARCHITECTURES[architecture](outputs)

@@ -1,0 +1,60 @@
+"""Attention modules: each rescales a feature map and keeps its shape."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+SE_REDUCTION = 4
+# The RiceDRA-Net paper omits the ratio; 8 without biases gives its parameter count.
+CBAM_REDUCTION = 8
+
+
+class SqueezeExcite(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.squeeze = nn.Linear(channels, channels // SE_REDUCTION)
+        self.excite = nn.Linear(channels // SE_REDUCTION, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        gate: Tensor = self.excite(self.squeeze(x.mean(dim=(2, 3))).relu()).sigmoid()
+        return x * gate[:, :, None, None]
+
+
+class Eca(nn.Module):
+    """Efficient channel attention: each channel's gate reads only its neighbours."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        kernel = int(math.log2(channels) + 1) // 2 | 1
+        self.mix = nn.Conv1d(1, 1, kernel, padding=kernel // 2, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        gate: Tensor = self.mix(x.mean(dim=(2, 3))[:, None]).sigmoid()
+        return x * gate[:, 0, :, None, None]
+
+
+class Cbam(nn.Module):
+    """A channel gate, then a spatial gate."""
+
+    def __init__(self, channels: int, kernel: int = 7) -> None:
+        super().__init__()
+        self.squeeze = nn.Linear(channels, channels // CBAM_REDUCTION, bias=False)
+        self.excite = nn.Linear(channels // CBAM_REDUCTION, channels, bias=False)
+        self.spatial = nn.Conv2d(2, 1, kernel, padding=kernel // 2, bias=False)
+        # Flat gates at first leave pretrained features as they are, up to a scale.
+        nn.init.zeros_(self.excite.weight)
+        nn.init.zeros_(self.spatial.weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        average = self.squeeze(x.mean(dim=(2, 3))).relu()
+        peak = self.squeeze(x.amax(dim=(2, 3))).relu()
+        gated = x * self.excite(average + peak).sigmoid()[:, :, None, None]
+        summary = torch.cat([gated.mean(dim=1, keepdim=True), gated.amax(dim=1, keepdim=True)], 1)
+        attended: Tensor = gated * self.spatial(summary).sigmoid()
+        return attended
+
+
+class ResAttention(Cbam):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)

@@ -1,0 +1,46 @@
+"""Pictures that the tests draw for themselves."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+
+
+def leaf(seed=0, size=(640, 480), spots=(130, 70, 30)):
+    """A spotted blade on a blurred field. No two seeds look alike, and none is symmetric."""
+    random = np.random.default_rng(seed)
+    field = random.integers((20, 60, 10), (120, 190, 90), (5, 7, 3)).astype(np.uint8)
+    image = Image.fromarray(field).resize((320, 240), Image.Resampling.BICUBIC)
+    draw = ImageDraw.Draw(image)
+    draw.line([(0, random.integers(20, 90)), (320, random.integers(130, 220))], (90, 160, 50), 70)
+    for x in random.integers(10, 290, 9).tolist():
+        y = 50 + x * 0.38 + random.integers(-15, 15)
+        draw.ellipse([x, y, x + random.integers(10, 30), y + 12], spots)
+    return image.filter(ImageFilter.GaussianBlur(1)).resize(size, Image.Resampling.BILINEAR)
+
+
+def saved(image, kind="JPEG", **options):
+    file = io.BytesIO()
+    image.save(file, kind, **({"quality": 92} | options))
+    return file.getvalue()
+
+
+def jpeg(seed=0, size=(640, 480)):
+    return saved(leaf(seed, size))
+
+
+def png_claiming(width, height):
+    """A tiny file whose header states any size."""
+    data = saved(Image.new("RGB", (1, 1)), "PNG")
+    header = b"IHDR" + struct.pack(">II", width, height) + data[24:29]
+    return data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
+
+
+def class_folders(root, colours, photos=14):
+    for offset, (name, colour) in enumerate(colours.items()):
+        (root / name).mkdir(parents=True)
+        for index in range(photos):
+            leaf(100 * offset + index, (160, 120), colour).save(root / name / f"{index}.jpg")
+    return root
