@@ -1,0 +1,95 @@
+"""From a trained network to a bundle: round, export, calibrate, measure, write."""
+
+import random
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from models import bundle
+from models.card import Card, DataRecord, Preprocessing
+from models.decision import DecisionRule
+from models.errors import RiceleafError
+from models.labels import NO_CLASS_LABELS
+from models.networks import Network
+from models.networks.weights import restore_network, save_weights
+from models.scores import Scores, reference_pixels
+from training.calibration import fit_prototypes, fit_rule
+from training.dataset import Sample, output_labels
+from training.evaluation import Evaluation, Figures, Outcome
+from training.export import export_graph
+from training.recipes import Recipe
+from training.scoring import score
+
+# More photos than this barely move a class's prototypes.
+MOST_PROTOTYPE_PHOTOS = 400
+
+
+def package(
+    trained: Network,
+    samples: list[Sample],
+    out: Path,
+    *,
+    name: str,
+    architecture: str,
+    recipe: Recipe,
+    data: DataRecord,
+) -> Card:
+    outputs, side = output_labels(samples), recipe.side
+    classes = [label for label in outputs if label not in NO_CLASS_LABELS]
+    # Everything below uses the weights as they are stored, so the card describes what is served.
+    weights = save_weights(trained)
+    network = restore_network(architecture, len(outputs), weights)
+    with torch.inference_mode():
+        reference = network(torch.from_numpy(reference_pixels(side))[None])[0][0]
+    if not reference.isfinite().all():
+        raise RiceleafError("Training diverged: the network's outputs are not finite.")
+    files = {bundle.WEIGHTS: weights, **export_graph(network, side)}
+    network.to(trained.classifier.weight.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    typical = _typical_photos(samples, classes, recipe.seed)
+    features = np.array([each.features for each in score(network, typical, side, "Prototypes")])
+    prototypes = fit_prototypes(features, [sample.label for sample in typical], classes)
+    files[bundle.PROTOTYPES] = bundle.save_prototypes(prototypes)
+
+    validation, test = ([s for s in samples if s.split == split] for split in ("val", "test"))
+    scores = score(network, validation, side, "Calibrating")
+    stored = bundle.load_prototypes(files[bundle.PROTOTYPES])
+    rule = fit_rule(scores, [sample.label for sample in validation], outputs, stored)
+    metrics = {"val": _figures(rule, validation, scores)}
+    if test:
+        metrics["test"] = _figures(rule, test, score(network, test, side, "Testing"))
+
+    hashes = {file: bundle.sha256(contents) for file, contents in files.items()}
+    card = Card(
+        name=name,
+        version=bundle.sha256(repr((hashes, outputs, rule.calibration)).encode())[:8],
+        architecture=architecture,
+        parameters=sum(parameter.numel() for parameter in network.parameters()),
+        classes=classes,
+        no_class_labels=[label for label in NO_CLASS_LABELS if label in outputs],
+        preprocessing=Preprocessing(side=side),
+        calibration=rule.calibration,
+        reference_logits=reference.tolist(),
+        recipe=asdict(recipe),
+        data=data,
+        metrics=metrics,
+        files=hashes,
+    )
+    bundle.write_bundle(out, card, files)
+    return card
+
+
+def _typical_photos(samples: list[Sample], classes: list[str], seed: int) -> list[Sample]:
+    """Training photos of each class, every scene's first before any scene's second."""
+    shuffled = [sample for sample in samples if sample.split == "train"]
+    random.Random(seed).shuffle(shuffled)
+    firsts = set({(sample.label, sample.group): sample for sample in shuffled}.values())
+    shuffled.sort(key=lambda sample: sample not in firsts)
+    by_class = ([sample for sample in shuffled if sample.label == name] for name in classes)
+    return [sample for photos in by_class for sample in photos[:MOST_PROTOTYPE_PHOTOS]]
+
+
+def _figures(rule: DecisionRule, samples: list[Sample], scores: list[Scores]) -> Figures:
+    return Evaluation(samples, [Outcome.of(rule.decide(each)) for each in scores]).figures()

@@ -1,0 +1,98 @@
+"""The augmented views that a network trains on, and the order they come in."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from PIL import Image
+from torch.utils.data import Dataset
+
+from models.labels import NOT_RICE
+from models.photo import Pixels
+from training import camera, framing
+from training.dataset import Sample
+from training.preparation import TrainingPhoto
+from training.recipes import Recipe
+
+SMALL_SIDE = 160  # Half the work of 224.
+
+
+class View(NamedTuple):
+    pixels: Pixels
+    target: int
+    photo: int
+    reframed: bool  # The view no longer looks like its photo as a whole.
+
+
+class Views(Dataset[View]):
+    """View `n` depends on the seed and `n` alone, so a resumed run sees the same ones."""
+
+    def __init__(
+        self, photos: list[TrainingPhoto], labels: list[str], recipe: Recipe, steps: int
+    ) -> None:
+        self._small_views = round(recipe.small_share * steps) * recipe.batch_size
+        self._photos = photos
+        self._targets = {label: index for index, label in enumerate(labels)}
+        self._recipe = recipe
+        self._cumulative = np.cumsum(sampling_weights([photo.sample for photo in photos]))
+        self._outdoors = [photo for photo in photos if not photo.on_paper] or photos
+        self._healthy = [photo for photo in self._outdoors if photo.sample.label == "healthy"]
+
+    def __getitem__(self, index: int) -> View:
+        random = np.random.default_rng([self._recipe.seed, index])
+        chosen = int(self._cumulative.searchsorted(random.random() * self._cumulative[-1]))
+        photo = self._photos[chosen]
+        side = self._recipe.side
+        if index < self._small_views:
+            side = min(side, SMALL_SIDE)
+        image, reframed = self._frame(photo, side, random)
+        image = camera.degrade(camera.relight(camera.turn(image, random), random), random)
+        return View(np.array(image), self._targets[photo.sample.label], chosen, reframed)
+
+    def _frame(
+        self, photo: TrainingPhoto, side: int, random: Generator
+    ) -> tuple[Image.Image, bool]:
+        label = photo.sample.label
+        image: Image.Image = Image.open(photo.small_copy)
+        if label == NOT_RICE and random.random() < 0.1:
+            return framing.blank(side, random), True
+        if not self._recipe.reframe:
+            return camera.crop(image, side, 0.4, random), False
+        if photo.on_paper:
+            image = camera.crop(image, side, 0.1, random, framing.likely_lesion(image, random))
+            if random.random() < 0.45:
+                return framing.leaf_onto(self._background(side, random), image, random), True
+            return image, False
+        # Any part of a healthy plant is healthy, which makes the close-ups that collections lack.
+        image = camera.crop(image, side, 0.1 if label in ("healthy", NOT_RICE) else 0.4, random)
+        draw = random.random()
+        if draw < 0.15:
+            return framing.strip_onto(framing.paper(side, random), image, random), True
+        if draw < 0.3:
+            return framing.shrunk_onto(self._background(side, random), image, random), True
+        return image, False
+
+    def _background(self, side: int, random: Generator) -> Image.Image:
+        """Healthy rice, or any photo blurred until it shows no symptom."""
+        healthy = bool(self._healthy) and random.random() < 0.5
+        choices = self._healthy if healthy else self._outdoors
+        image = Image.open(choices[random.integers(len(choices))].small_copy)
+        detail = random.integers(24, side) if healthy else random.integers(3, 14)
+        return framing.out_of_focus(camera.crop(image, side, 0.2, random), side, int(detail))
+
+
+def sampling_weights(samples: list[Sample]) -> list[float]:
+    """Tempers the pull of much-copied scenes, of large collections and of large classes."""
+    weights = [1.0] * len(samples)
+    levels: list[list[object]] = [
+        [(sample.label, sample.group) for sample in samples],
+        [(sample.label, sample.source) for sample in samples],
+        [sample.label for sample in samples],
+    ]
+    for keys in levels:
+        totals: defaultdict[object, float] = defaultdict(float)
+        for key, weight in zip(keys, weights, strict=True):
+            totals[key] += weight
+        weights = [weight / totals[key] ** 0.5 for key, weight in zip(keys, weights, strict=True)]
+    return weights
