@@ -1,0 +1,5 @@
+import sys
+
+from riceleaf.cli import main
+
+sys.exit(main())

@@ -1,0 +1,19 @@
+"""From flags to a bundle and an engine."""
+
+from argparse import Namespace
+
+from models.bundle import SHIPPED, Bundle, default_name, open_bundles
+from models.errors import RiceleafError
+from service.engines import EngineChoice
+
+
+def engine_choice(arguments: Namespace) -> EngineChoice:
+    return EngineChoice(arguments.device, arguments.engine, arguments.precision)
+
+
+def chosen_bundle(arguments: Namespace) -> Bundle:
+    bundles = open_bundles(arguments.models or SHIPPED)
+    name = arguments.model or default_name(bundles)
+    if name not in bundles:
+        raise RiceleafError(f"There is no model {name!r}. Choose one of: {', '.join(bundles)}.")
+    return bundles[name]

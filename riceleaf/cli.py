@@ -1,0 +1,43 @@
+"""The entry point. A user's mistake gets one line and no traceback."""
+
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from models.errors import RiceleafError
+from riceleaf.arguments import build_parser
+
+MISTAKE = 2
+INTERRUPTED = 130
+_EXTRA_PACKAGES = ("torch", "torchvision", "timm", "adabound", "huggingface_hub")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # Odd metadata is no concern of the user's.
+    try:
+        arguments = build_parser().parse_args(argv)
+        try:
+            code: int = importlib.import_module(f"riceleaf.commands.{arguments.command}").run(
+                arguments
+            )
+        except ModuleNotFoundError as error:
+            if error.name not in _EXTRA_PACKAGES:
+                raise
+            extra = "train" if arguments.command in ("train", "benchmark") else "cuda"
+            raise RiceleafError(
+                f"This needs {error.name}, from the '{extra}' extra. In riceleaf's folder, run "
+                f"'make install' or: pip install '.[{extra}]'"
+            ) from None
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. This keeps the flush at exit quiet.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (RiceleafError, OSError) as error:
+        print(f"riceleaf: {error}", file=sys.stderr)
+        return MISTAKE
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return code

@@ -1,0 +1,77 @@
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from PIL import Image
+
+from models.bundle import SHIPPED, open_bundles
+from models.photo import Photo
+from models.scores import reference_pixels
+from riceleaf.choosing import engine_choice
+from riceleaf.tables import print_table
+from service.engines import open_engine
+from service.engines.base import Runs, timed_run
+
+COLUMNS = ("model", "engine", "device", "precision", "parameters", "cold_ms", "warm_ms")
+WARM_UP_RUNS = 5
+LONGEST_WARM_SECONDS = 5
+
+
+def run(arguments: Namespace) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        photo = arguments.photo or Path(folder) / "leaf.jpg"
+        if not arguments.photo:
+            Image.fromarray(reference_pixels(640)[:480]).save(photo)
+        rows = list(_rows(arguments, photo))
+    if arguments.format == "json":
+        print(json.dumps([dict(zip(COLUMNS, row, strict=True)) for row in rows]))
+    else:
+        print_table(COLUMNS, rows)
+    return 0
+
+
+def _rows(arguments: Namespace, photo: Path) -> Iterator[list[object]]:
+    if arguments.baselines:
+        from training.baselines import SIDE, TIMED, Eager
+
+    choice = engine_choice(arguments)
+    flags = [f"--{name}={value}" for name, value in vars(choice).items()]
+    for name, bundle in open_bundles(arguments.models or SHIPPED).items():
+        engine = open_engine(bundle, choice)
+        warm = _warm_ms(engine, photo, bundle.card.side, arguments.runs)
+        cold = _cold_ms("riceleaf", "predict", photo.resolve(), "--models", bundle.folder, *flags)
+        yield [
+            name,
+            engine.name,
+            engine.device,
+            engine.precision,
+            bundle.card.parameters,
+            cold,
+            warm,
+        ]
+    for name in TIMED if arguments.baselines else ():
+        eager = Eager(name, engine.device)
+        warm = _warm_ms(eager, photo, SIDE, arguments.runs)
+        cold = _cold_ms("training.baselines", name, photo, engine.device)
+        yield [name, "torch eager", engine.device, "fp32", eager.parameters, cold, warm]
+
+
+def _cold_ms(*module: str | Path) -> int:
+    """A new process, from its start to its exit."""
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", *module], check=True, stdout=subprocess.DEVNULL)
+    return round(1000 * (time.perf_counter() - start))
+
+
+def _warm_ms(engine: Runs[object], photo: Path, side: int, runs: int) -> float:
+    """The median. Decoding before each run leaves the caches as a server's are."""
+    seconds: list[float] = []
+    while len(seconds) < WARM_UP_RUNS + runs and sum(seconds[WARM_UP_RUNS:]) < LONGEST_WARM_SECONDS:
+        seconds.append(timed_run(engine, [Photo.from_file(photo, side).pixels()], alone=True)[1])
+    return round(1000 * statistics.median(seconds[WARM_UP_RUNS:]), 2)

@@ -1,0 +1,94 @@
+"""The JSON of an answer, for HTTP and the command line."""
+
+import base64
+from typing import NotRequired
+
+from typing_extensions import TypedDict
+
+from models.decision import Decision, Status
+from models.errors import RiceleafError
+from service.pipeline import Prediction
+
+
+class Latency(TypedDict):
+    """Milliseconds. `inference` is the whole batch's time, and `total` includes the upload."""
+
+    total: float
+    decode: float
+    queue: float
+    inference: float
+
+
+class Verdict(TypedDict):
+    """`disease_class` is null unless `status` is `diagnosed`; else `advice` says what to do."""
+
+    status: Status
+    disease_class: str | None
+    confidence: float
+    probabilities: dict[str, float]
+    advice: str | None
+
+
+class Answer(Verdict):
+    """`heatmap` is a JPEG as a data URL, and is there only when asked for."""
+
+    filename: str | None
+    model: str
+    model_version: str
+    batch_size: int
+    latency_ms: Latency
+    heatmap: NotRequired[str]
+
+
+class Problem(TypedDict):
+    code: str
+    message: str
+
+
+class FailedPhoto(TypedDict):
+    filename: str | None
+    error: Problem
+
+
+def verdict(decision: Decision) -> Verdict:
+    return {
+        "status": decision.status,
+        "disease_class": decision.disease_class,
+        "confidence": decision.probabilities[decision.likeliest],
+        "probabilities": decision.probabilities,
+        "advice": decision.advice,
+    }
+
+
+def latency(total: float, predictions: list[Prediction]) -> Latency:
+    """Each stage's longest time among `predictions`."""
+
+    def longest(stage: str) -> float:
+        return round(1000 * max((p.seconds[stage] for p in predictions), default=0), 2)
+
+    return {
+        "total": round(1000 * total, 2),
+        "decode": longest("decode"),
+        "queue": longest("queue"),
+        "inference": longest("inference"),
+    }
+
+
+def answer(filename: str | None, prediction: Prediction, total: float) -> Answer:
+    result: Answer = {
+        "filename": filename,
+        "model": prediction.card.name,
+        "model_version": prediction.card.version,
+        **verdict(prediction.decision),  # type: ignore[typeddict-item]
+        "batch_size": prediction.batch_size,
+        "latency_ms": latency(total, [prediction]),
+    }
+    if prediction.heatmap:
+        result["heatmap"] = (
+            "data:image/jpeg;base64," + base64.b64encode(prediction.heatmap).decode()
+        )
+    return result
+
+
+def problem(error: RiceleafError) -> Problem:
+    return {"code": error.code, "message": str(error)}

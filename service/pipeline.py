@@ -1,0 +1,83 @@
+"""One photo's way from bytes to an answer, the same for every route and the command line."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from models.card import Card
+from models.cores import usable_cores
+from models.decision import Decision
+from models.heatmap import overlay
+from models.scores import Scores
+from service.batcher import Batcher, Job, Scored
+from service.decoding import DECODING_BUDGET_BYTES, Decoded, MemoryBudget, decode
+from service.engines.base import Engine
+
+
+@dataclass(frozen=True)
+class Prediction:
+    card: Card
+    scores: Scores
+    decision: Decision
+    batch_size: int
+    seconds: dict[str, float]  # By stage: decode, queue and inference.
+    heatmap: bytes | None  # A JPEG.
+
+
+class Pipeline:
+    def __init__(
+        self, lanes: int, on_batch: Callable[[Engine, int], None] = lambda engine, size: None
+    ) -> None:
+        self._in_flight = 0
+        self._budget = MemoryBudget(DECODING_BUDGET_BYTES)
+        self._decoders = ThreadPoolExecutor(usable_cores(), "decode")
+        self._batcher = Batcher(lanes, lambda: self._in_flight == 1, on_batch)
+
+    @property
+    def working(self) -> bool:
+        return not self._batcher.broken
+
+    async def predict(self, source: bytes | Path, engine: Engine, heatmap: bool) -> Prediction:
+        """Cancelling the call drops whatever work has not begun."""
+        card = engine.bundle.card
+        start = time.perf_counter()
+        outcome: Future[Scored] = Future()
+
+        def queue(decoding: Future[Decoded]) -> None:
+            # Runs on the decoding thread, which saves a trip through the event loop.
+            if decoding.cancelled():
+                return
+            if (error := decoding.exception()) is None:
+                self._batcher.submit(Job(engine, decoding.result().pixels, outcome))
+            elif outcome.set_running_or_notify_cancel():
+                outcome.set_exception(error)
+
+        self._in_flight += 1
+        decoding = self._decoders.submit(decode, source, card.side, heatmap, self._budget)
+        decoding.add_done_callback(queue)
+        try:
+            scored = await asyncio.wrap_future(outcome)
+        finally:
+            self._in_flight -= 1
+            decoding.cancel()
+        decoded = decoding.result()
+        seconds = {
+            "decode": decoded.seconds,
+            "queue": scored.started_at - start - decoded.seconds,
+            "inference": scored.inference_seconds,
+        }
+        decision = engine.bundle.rule.decide(scored.scores)
+        drawn = None
+        if decoded.preview:
+            evidence = scored.scores.maps[card.classes.index(decision.likeliest)]
+            drawn = await asyncio.wrap_future(
+                self._decoders.submit(overlay, decoded.preview, evidence)
+            )
+        return Prediction(card, scored.scores, decision, scored.batch_size, seconds, drawn)
+
+    def close(self) -> None:
+        self._decoders.shutdown()
+        self._batcher.close()

@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from models.bundle import SHIPPED, Bundle
+from tests.pictures import class_folders
+from tests.servers import riceleaf, serving
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+MODELS = ["ricedra-net", "ab-se-densenet"]
+SMALL = SHIPPED / "ab-se-densenet"
+OWN_CLASSES = {"<b>rouille é 2": (200, 40, 20), "=white tip": (245, 245, 235)}
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("there is no CUDA GPU")
+
+
+@pytest.fixture(scope="session")
+def client():
+    """`riceleaf serve` on its defaults."""
+    with serving() as client:
+        yield client
+
+
+@pytest.fixture(scope="session", params=MODELS)
+def bundle(request):
+    return Bundle(SHIPPED / request.param)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("RICELEAF_TEST_DATA"):
+        pytest.skip("RICELEAF_TEST_DATA does not name a folder of real photos")
+    return Path(os.environ["RICELEAF_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def own_photos(tmp_path_factory):
+    return class_folders(tmp_path_factory.mktemp("photos"), OWN_CLASSES)
+
+
+@pytest.fixture(scope="session")
+def own_bundle(own_photos, tmp_path_factory):
+    """What a user gets from `riceleaf train` on two classes of their own."""
+    out = tmp_path_factory.mktemp("trained") / "my model"
+    options = ["--arch", "ab-se-densenet", "--recipe", "quick", "--epochs", 5, "--name", "mine"]
+    trained = riceleaf("train", own_photos, "--out", out, *options)
+    assert trained.returncode == 0, trained.stderr
+    return out
