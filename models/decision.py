@@ -13,9 +13,16 @@ from models.scores import Floats, Scores
 
 Status = Literal["diagnosed", "uncertain", "not_rice"]
 
+# An uncertain answer with a probability this high needs explaining.
+_LOOKS_SURE = 0.85
+
 RETAKE = (
     "Take a sharp close-up of the affected part in even daylight, and if that gets no answer "
     "either, show the plant to an extension worker."
+)
+UNFAMILIAR = (
+    "The photo is unlike those that the model learned from, so its scores cannot be trusted: try "
+    "another distance or angle, or show the plant to an extension worker."
 )
 UNKNOWN_PROBLEM = (
     "This may be a problem that the model does not know, so take a sharp close-up of the affected "
@@ -100,9 +107,10 @@ class DecisionRule:
             status, advice = "not_rice", POINT_AT_RICE
         elif certainty >= calibration.diagnose_threshold:
             status, advice = "diagnosed", None
+        elif no_class.get(OTHER_PROBLEM, 0) > overall[top]:
+            status, advice = "uncertain", UNKNOWN_PROBLEM
         else:
-            unknown = no_class.get(OTHER_PROBLEM, 0) > overall[top]
-            status, advice = "uncertain", UNKNOWN_PROBLEM if unknown else RETAKE
+            status, advice = "uncertain", UNFAMILIAR if overall[top] > _LOOKS_SURE else RETAKE
         probabilities = dict(zip(self.classes, softmax(scaled[:count]).tolist(), strict=True))
         return Decision(status, self.classes[top], probabilities, certainty, advice)
 

@@ -52,7 +52,7 @@ def own_photos(tmp_path_factory):
 def own_bundle(own_photos, tmp_path_factory):
     """What a user gets from `riceleaf train` on two classes of their own."""
     out = tmp_path_factory.mktemp("trained") / "my model"
-    options = ["--arch", "ab-se-densenet", "--recipe", "quick", "--epochs", 5, "--name", "mine"]
+    options = ["--arch", "ab-se-densenet", "--recipe", "quick", "--epochs", 3, "--name", "mine"]
     trained = riceleaf("train", own_photos, "--out", out, *options)
     assert trained.returncode == 0, trained.stderr
     return out

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from models.card import Calibration
-from models.decision import DISAGREEMENT, UNKNOWN_PROBLEM, DecisionRule, Prototypes, softmax
+from models.decision import DISAGREEMENT, UNFAMILIAR, UNKNOWN_PROBLEM, DecisionRule, Prototypes, softmax
 from models.scores import Scores
 from training.calibration import NEVER, fit_prototypes, fit_rule, fit_temperature
 
@@ -34,7 +34,8 @@ def test_only_a_likely_and_familiar_photo_gets_a_class(photo, status, disease_cl
     assert (decision.advice is None) == (status == "diagnosed")
 
 
-def test_advice_says_when_the_problem_may_be_another():
+def test_advice_says_why_there_is_no_answer():
+    assert RULE.decide(scores(9, 0, 0, 0, features=(1, 2))).advice == UNFAMILIAR
     assert RULE.decide(scores(5, 0, 9, 0)).advice == UNKNOWN_PROBLEM
 
 

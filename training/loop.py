@@ -15,6 +15,7 @@ from training.recipes import Recipe
 
 LABEL_SMOOTHING = 0.05
 WARM_UP_SHARE = 0.05
+NORM_MOMENTUM = 0.1
 # Layers that start from nothing learn this much faster than pretrained ones.
 NEW_LAYER_BOOST = 5
 # The SGD rate that AdaBound's bounds close in on, for each unit of its first rate.
@@ -54,7 +55,11 @@ class Trainer:
         """Trains on each batch of views and yields its loss."""
         self.network.train()
         self._frozen.eval()
+        norms = [each for each in self.network.modules() if isinstance(each, nn.BatchNorm2d)]
         for batch in batches:
+            # A plain mean at first, or a short run would end with its starting statistics mixed in.
+            for norm in norms:
+                norm.momentum = max(NORM_MOMENTUM, 1 / (self._schedule.last_epoch + 1))
             loss = self._loss(*(part.to(self._device, non_blocking=True) for part in batch))
             self._optimizer.zero_grad()
             self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]

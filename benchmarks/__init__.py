@@ -1,0 +1,1 @@
+"""Timings and accuracy, measured as users meet them. Each module is a command."""

@@ -1,0 +1,130 @@
+"""Accuracy through HTTP on a manifest's test split, and whether speed changes any answer."""
+
+import argparse
+import io
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from benchmarks.harness import LARGE, RICELEAF, SMALL, encoded, enlarged, print_markdown, started
+from models.bundle import SHIPPED, Bundle, open_bundles
+from models.decision import Decision
+from models.labels import NO_CLASS_LABELS
+from models.photo import Photo, Pixels
+from service.engines import EngineChoice, open_engine
+from service.engines.base import Engine
+from training.dataset import Sample, read_dataset
+from training.evaluation import Evaluation, Outcome
+
+
+def over_http(root: Path, names: Iterable[str], samples: list[Sample]) -> dict[str, list[Outcome]]:
+    def ask(name: str, sample: Sample) -> Outcome:
+        sent = server.client.post(f"/predict?model={name}", content=sample.path.read_bytes())
+        answer = sent.raise_for_status().json()
+        likeliest = max(answer["probabilities"], key=answer["probabilities"].get)
+        return Outcome(likeliest, answer["confidence"], answer["status"] == "diagnosed")
+
+    with started([*RICELEAF, "serve", f"--models={root}"]) as server, ThreadPoolExecutor(8) as pool:
+        return {name: list(pool.map(ask, [name] * len(samples), samples)) for name in names}
+
+
+def print_report(name: str, evaluation: Evaluation) -> None:
+    def cell(figure: Any) -> object:
+        is_figure = isinstance(figure, dict)
+        return "{value:.1%} ({low:.0%}-{high:.0%})".format(**figure) if is_figure else figure
+
+    report = evaluation.report()
+    print_markdown([name, "test"], [[k, cell(v)] for k, v in report.pop("overall")["all"].items()])
+    columns = ("photos", "scenes", "accuracy", "answered", "diagnosed_right")
+    for rows in report.values():
+        cells = [[key, *(cell(row.get(c, "-")) for c in columns)] for key, row in rows.items()]
+        print_markdown([name, *columns], cells)
+
+
+def decide(engine: Engine, photos: list[Pixels]) -> list[Decision]:
+    return [engine.bundle.rule.decide(engine.run([each], alone=True)[0]) for each in photos]
+
+
+def agreement(
+    samples: list[Sample], fast: Iterable[Outcome], reference: Iterable[Outcome]
+) -> list[str]:
+    """Their share of equal top classes, and the points of macro recall that `fast` gains."""
+    pair = [list(fast), list(reference)]
+    same = np.mean([a.likeliest == b.likeliest for a, b in zip(*pair, strict=True)])
+    recalls = [Evaluation(samples, each).figures()["macro_recall"] or 0 for each in pair]
+    return [f"{same:.1%}", f"{100 * (recalls[0] - recalls[1]):+.2f}"]
+
+
+def both_decodings(samples: list[Sample], size: tuple[int, int]) -> list[list[Pixels]]:
+    """Each photo as a JPEG of `size`, decoded at a fraction as served, and decoded in full."""
+
+    def decode(index: int) -> tuple[Pixels, Pixels]:
+        data = encoded(enlarged(Image.open(samples[index].path), size, index))
+        full = Image.open(io.BytesIO(data)).resize((224, 224), Image.Resampling.BICUBIC)
+        return Photo(data, 224).pixels(), np.asarray(full)
+
+    with ThreadPoolExecutor(4) as pool:
+        return [list(each) for each in zip(*pool.map(decode, range(len(samples))), strict=True)]
+
+
+def plot(curves: dict[Bundle, list[Decision]], samples: list[Sample], path: Path) -> None:
+    figure = Figure((6.5, 3.8), layout="constrained")
+    axes = figure.subplots()
+    labels = np.array([sample.label for sample in samples])
+    has_class = ~np.isin(labels, NO_CLASS_LABELS)
+    for bundle, decisions in curves.items():
+        certainty = np.array([each.certainty for each in decisions])
+        order = np.argsort(-certainty)[: (certainty > 0).sum()]
+        wrong = (np.array([each.likeliest for each in decisions]) != labels)[order]
+        risk = 100 * wrong.cumsum() / np.arange(1, len(order) + 1)
+        coverage = 100 * has_class[order].cumsum() / has_class.sum()
+        (line,) = axes.plot(coverage, risk, label=bundle.card.name)
+        served = (certainty >= bundle.card.calibration.diagnose_threshold).sum() - 1
+        axes.plot(coverage[served], risk[served], "o", color=line.get_color())
+    axes.set(xlabel="photos answered, %", ylabel="diagnoses that are wrong, %", xlim=(0, 100))
+    axes.set_title("Risk against coverage. A dot marks the shipped threshold.", fontsize=10)
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("--models", type=Path, default=SHIPPED)
+    parser.add_argument("--plot", type=Path, help="where to write the risk-coverage plot")
+    parser.add_argument("--parity", action="store_true", help="compare with fp32 and full decodes")
+    parser.add_argument("--large-every", type=int, default=1, help="make every Nth photo 12 MP")
+    arguments = parser.parse_args()
+    samples = [sample for sample in read_dataset(arguments.manifest) if sample.split == "test"]
+    bundles = open_bundles(arguments.models)
+    served = over_http(arguments.models, bundles, samples)
+    for name, outcomes in served.items():
+        print_report(name, Evaluation(samples, outcomes))
+    photos = [Photo.from_file(sample.path, 224).pixels() for sample in samples]
+    engines = {name: open_engine(bundle, EngineChoice()) for name, bundle in bundles.items()}
+    if arguments.plot:
+        plot({e.bundle: decide(e, photos) for e in engines.values()}, samples, arguments.plot)
+    if not arguments.parity:
+        return
+    rows = []
+    for name, bundle in bundles.items():
+        reference = decide(open_engine(bundle, EngineChoice("cpu", "torch", "fp32")), photos)
+        figures = agreement(samples, served[name], map(Outcome.of, reference))
+        rows.append([name, "default engine, fp32 torch", str(len(samples)), *figures])
+    for size, chosen in ((SMALL, samples), (LARGE, samples[:: arguments.large_every])):
+        decodings = both_decodings(chosen, size)
+        for name, engine in engines.items():
+            scaled, full = (map(Outcome.of, decide(engine, each)) for each in decodings)
+            compared = f"scaled, full decode at {size[0]}x{size[1]}"
+            rows.append([name, compared, str(len(chosen)), *agreement(chosen, scaled, full)])
+    print_markdown(["model", "compared", "photos", "same top class", "macro recall, points"], rows)
+
+
+if __name__ == "__main__":
+    main()

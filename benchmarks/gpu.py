@@ -1,0 +1,94 @@
+"""Checks and times the CUDA path. With --device cpu it only rehearses its own steps."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+
+from benchmarks.harness import LARGE, SMALL, print_markdown, write_jpegs
+from models.bundle import SHIPPED, open_bundles
+from models.networks.weights import load_network
+from models.photo import Pixels
+from models.scores import reference_pixels
+from service.engines import EngineChoice, open_engine
+from service.engines.base import Engine, warm_up
+from service.survey import survey
+
+BATCH = 32
+
+
+def through_torch(
+    network: Callable[..., tuple[torch.Tensor, ...]], device: str, half: bool, photos: list[Pixels]
+) -> None:
+    with torch.inference_mode(), torch.autocast(device, enabled=half):
+        for output in network(torch.from_numpy(np.stack(photos)).to(device)):
+            output.cpu()
+
+
+def median_seconds(call: Callable[[], object], runs: int) -> float:
+    seconds = []
+    for _ in range(2 * runs):
+        start = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - start)
+    return median(seconds[runs:])  # The first half warms up, and compiles.
+
+
+def from_files(engine: Engine, photos: list[Path]) -> float:
+    """Images a second with decoding. Far below the engine's own rate means an idle GPU."""
+    start = time.perf_counter()
+    survey(photos, engine, lambda surveyed: None)
+    return len(photos) / (time.perf_counter() - start)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
+    parser.add_argument("--models", type=Path, default=SHIPPED)
+    arguments = parser.parse_args()
+    device, on_gpu = arguments.device, arguments.device == "cuda"
+    if on_gpu:
+        if not torch.cuda.is_available():
+            sys.exit("Not measured: there is no CUDA GPU.")
+        print(torch.cuda.get_device_name())
+        # Parity, no recapture, no growth in memory, and a short training run.
+        checks = ["-m", "gpu", "tests/test_engines.py", "tests/test_training.py"]
+        subprocess.run([sys.executable, "-m", "pytest", *checks], check=True)
+    runs, photo = 100 if on_gpu else 1, reference_pixels(224)
+    with tempfile.TemporaryDirectory() as folder:
+        jpegs = {
+            size: write_jpegs(None, Path(folder) / str(size), size, 8) for size in (SMALL, LARGE)
+        }
+        for name, bundle in open_bundles(arguments.models).items():
+            engine = open_engine(bundle, EngineChoice(device, "torch"))
+            warm_up(engine)
+            network = load_network(bundle).to(device)
+            compiled = torch.compile(
+                network, mode="reduce-overhead", dynamic=False, disable=not on_gpu
+            )
+            contenders: dict[str, Callable[[list[Pixels]], object]] = {
+                "eager fp32": partial(through_torch, network, device, False),
+                "torch.compile, half": partial(through_torch, compiled, device, True),
+                "riceleaf": partial(engine.run, alone=False),
+            }
+            rows: list[list[object]] = []
+            for label, run in contenders.items():
+                one, batch = (median_seconds(partial(run, [photo] * n), runs) for n in (1, BATCH))
+                rows.append([label, f"{1000 * one:.2f}", BATCH / batch])
+            for (width, height), paths in jpegs.items():
+                rows.append(
+                    [f"riceleaf, decoding {width}x{height}", "", from_files(engine, paths * runs)]
+                )
+            print_markdown([f"{name} on {device}", "one image, ms", "images/s"], rows)
+
+
+if __name__ == "__main__":
+    main()

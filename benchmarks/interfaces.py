@@ -1,0 +1,148 @@
+"""Times every other way in, small and large. Needs wrk."""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import psutil
+from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks import harness
+from benchmarks.harness import LARGE, RICELEAF, SMALL, Server
+from models.bundle import SHIPPED, Bundle
+from models.photo import Photo
+from service.engines import EngineChoice, open_engine
+from service.engines.base import warm_up
+
+MODELS = ("ricedra-net", "ab-se-densenet")
+Rows = Iterator[list[object]]
+
+
+def median_ms(call: Callable[[], object], least_seconds: float = 0.7) -> float:
+    seconds: list[float] = []
+    while len(seconds) < 3 or sum(seconds) < least_seconds:
+        start = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - start)
+    return 1000 * median(seconds)
+
+
+def inference_median_ms(server: Server, model: str) -> float:
+    """As Prometheus's histogram_quantile gives it."""
+    buckets = [
+        (sample.value, float(sample.labels["le"]))
+        for family in text_string_to_metric_families(server.client.get("/metrics").text)
+        for sample in family.samples
+        if sample.name.endswith("_bucket")
+        and (sample.labels.get("model"), sample.labels.get("stage")) == (model, "inference")
+    ]
+    counts, bounds = zip(*buckets, strict=True)
+    return 1000 * float(np.interp(counts[-1] / 2, counts, bounds))
+
+
+def timers(server: Server, photo: Path) -> Rows:
+    """The three places that report one image's time. Run it first, on empty histograms."""
+    command = [*RICELEAF, "benchmark", "--format=json", f"--photo={photo}"]
+    timed = {row["model"]: row for row in json.loads(subprocess.check_output(command))}
+    reported = []
+    for model in MODELS:
+        post = partial(server.client.post, f"/predict?model={model}", content=photo.read_bytes())
+        reported.append(median(post().json()["latency_ms"]["inference"] for _ in range(200)))
+    yield ["`riceleaf benchmark`, warm, ms", *(f"{timed[m]['warm_ms']:.2f}" for m in MODELS)]
+    yield ["median `latency_ms.inference`, ms", *(f"{value:.2f}" for value in reported)]
+    yield ["its histogram's median, ms", *(f"{inference_median_ms(server, m):.2f}" for m in MODELS)]
+
+
+def requests(server: Server, small: list[Path], large: list[Path], heic: Path | None) -> Rows:
+    def row(label: str, path: str, files: list[tuple[str, bytes]]) -> list[object]:
+        def send(model: str) -> None:
+            server.client.post(f"{path}model={model}", files=files).raise_for_status()
+
+        return [f"{label}, ms", *(median_ms(partial(send, model)) for model in MODELS)]
+
+    for size, paths in (("640x480", small), ("12 MP", large)):
+        photos = [path.read_bytes() for path in paths]
+        for count in (1, 8, 64):
+            files = [("files", photos[index % len(photos)]) for index in range(count)]
+            yield row(f"`/predict/batch`, {count} at {size}", "/predict/batch?", files)
+        yield row(f"heat map, {size}", "/predict?heatmap=true&", [("file", photos[0])])
+        for kind in ("JPEG", "PNG", "WEBP"):
+            data = harness.encoded(Image.open(paths[0]), kind)
+            yield row(f"{kind}, {size}", "/predict?", [("file", data)])
+    if heic:
+        yield row("HEIC", "/predict?", [("file", heic.read_bytes())])
+
+
+def without_a_server(model: str, photos: list[Path], seconds: int = 4) -> float:
+    """Images a second from one thread a core, each decoding and then running full batches."""
+    engine = open_engine(Bundle(SHIPPED / model), EngineChoice())
+    warm_up(engine)
+    files = [path.read_bytes() for path in photos]
+    size, start = engine.batch_sizes[-1], time.perf_counter()
+
+    def work(_: int) -> int:
+        done = 0
+        while time.perf_counter() - start < seconds:
+            batch = [Photo(files[(done + i) % len(files)], 224).pixels() for i in range(size)]
+            done += len(engine.run(batch, alone=False))
+        return done
+
+    with ThreadPoolExecutor(engine.lanes) as pool:
+        return sum(pool.map(work, range(engine.lanes))) / (time.perf_counter() - start)
+
+
+def command_line(photos: list[Path], folder: Path, many: int) -> Rows:
+    for count in (1, 10, many):
+        survey = folder / f"survey-{count}"
+        survey.mkdir()
+        for index in range(count):
+            (survey / f"{index}.jpg").hardlink_to(photos[index % len(photos)])
+        cells = []
+        for model in MODELS:
+            command = [*RICELEAF, "predict", str(survey), f"--model={model}", "--format=csv"]
+            start, peak = time.perf_counter(), 0
+            process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            while process.poll() is None:
+                peak = max(peak, process.memory_info().rss)
+                time.sleep(0.02)
+            if process.returncode:
+                raise RuntimeError(f"{' '.join(command)} failed")
+            cells.append(f"{time.perf_counter() - start:.2f} s, {peak / 1e6:.0f} MB")
+        yield [f"`riceleaf predict`, {count} at 640x480", *cells]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--photos", type=Path, help="a folder of photos to make the JPEGs from")
+    parser.add_argument("--heic", type=Path, help="a phone's HEIC; riceleaf cannot write one")
+    parser.add_argument("--many", type=int, default=10_000, help="files in the large survey")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        small = harness.write_jpegs(arguments.photos, folder / "small", SMALL, 64)
+        large = harness.write_jpegs(arguments.photos, folder / "large", LARGE, 8)
+        print(f"JPEGs of {small[0].stat().st_size} and {large[0].stat().st_size} bytes.")
+        with harness.started([*RICELEAF, "serve"]) as server:
+            memory = psutil.Process(server.pid).memory_info
+            print(f"Ready in {server.ready_seconds:.2f} s, holding {memory().rss / 1e6:.0f} MB.")
+            rows = list(timers(server, small[0]))
+            loads = [harness.load(server, f"/predict?model={m}", small, 16, 4) for m in MODELS]
+            print(f"After load on both models: {memory().rss / 1e6:.0f} MB.\n")
+            rows.append(["16 clients, images/s", *(each.per_second for each in loads)])
+            rows.append(["no server, images/s", *(without_a_server(m, small) for m in MODELS)])
+            rows += requests(server, small, large, arguments.heic)
+        rows += command_line(small, folder, arguments.many)
+    harness.print_markdown(["", *MODELS], rows)
+
+
+if __name__ == "__main__":
+    main()

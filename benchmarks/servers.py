@@ -1,0 +1,145 @@
+"""riceleaf beside general model servers, on the same weights and cores. Needs wrk."""
+
+import argparse
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from benchmarks.harness import LARGE, RICELEAF, SMALL, load, print_markdown, started, write_jpegs
+from benchmarks.peer_models import export_onnx
+from models.cores import usable_cores
+
+MODELS = ("ricedra-net", "ab-se-densenet")
+CLIENTS = 16
+SIZES = {"640x480": SMALL, "12 MP": LARGE}
+COLUMNS = [f"{size} {what}" for size in SIZES for what in ("images/s", "p99 ms", "lone p50 ms")]
+
+
+class Contender(NamedTuple):
+    row: int
+    label: str
+    server: str
+    runtime: str = "ours"
+    workers: int = 1
+
+
+CORES = usable_cores()
+CONTENDERS = [
+    Contender(1, "FastAPI, eager torch", "fastapi", "torch"),
+    Contender(2, "LitServe, ONNX Runtime, one worker", "litserve", "onnx"),
+    Contender(2, "LitServe, ONNX Runtime, a worker a core", "litserve", "onnx", CORES),
+    Contender(2, "Mosec, ONNX Runtime, one worker", "mosec", "onnx"),
+    Contender(2, "Mosec, ONNX Runtime, a worker a core", "mosec", "onnx", CORES),
+    Contender(3, "LitServe, our engine and decoder", "litserve", "ours", CORES),
+    Contender(3, "Mosec, our engine and decoder", "mosec", "ours", CORES),
+    Contender(0, "riceleaf", "riceleaf"),
+]
+Medians = dict[Contender, list[float]]
+
+
+def measure(
+    contender: Contender, model: str, onnx: Path, photos: list[list[Path]], seconds: int
+) -> tuple[list[float], dict[str, float]]:
+    """A value for each of COLUMNS, and the probabilities that it gave the first photo."""
+    command = [sys.executable, "-m", "benchmarks.peers", contender.server, contender.runtime]
+    command += [model, str(onnx), str(contender.workers)]
+    path, form = "/predict", contender.server != "mosec"
+    ready = {"riceleaf": "/health/ready", "mosec": "/"}.get(contender.server, "/health")
+    if contender.server == "riceleaf":
+        command, path = [*RICELEAF, "serve", "--device=cpu"], f"/predict?model={model}"
+    data = photos[0][0].read_bytes()
+    with started(command, ready) as server:
+
+        def settle() -> dict[str, float]:
+            """Queues behind whatever a load left unanswered, so that it is gone afterwards."""
+            for _ in range(3):
+                sent = server.client.post(
+                    path, files={"file": data} if form else None, content=None if form else data
+                )
+            probabilities: dict[str, float] = sent.raise_for_status().json()["probabilities"]
+            return probabilities
+
+        answer = settle()
+        load(server, path, photos[0], CLIENTS, 1, form)
+        values = []
+        for files, longer in zip(photos, (1, 2), strict=True):
+            settle()
+            lone = load(server, path, files, 1, max(1, seconds * longer // 3), form)
+            busy = load(server, path, files, CLIENTS, seconds * longer, form)
+            if any(run.refused or run.socket_errors for run in (lone, busy)):
+                raise RuntimeError(f"{contender.label} failed requests: {lone}, {busy}")
+            values += [busy.per_second, busy.p99_ms, lone.p50_ms]
+    return values, answer
+
+
+def print_results(model: str, medians: Medians) -> None:
+    rows: list[list[object]] = [[each.label, *values] for each, values in medians.items()]
+    ours = medians[CONTENDERS[-1]]
+    for row, label in enumerate(("FastAPI", "best on ONNX Runtime", "best with our parts"), 1):
+        columns = zip(*(values for each, values in medians.items() if each.row == row), strict=True)
+        ratios = [
+            f"**{mine / (max if 'images' in name else min)(theirs):.2f}**"
+            for name, mine, theirs in zip(COLUMNS, ours, columns, strict=True)
+        ]
+        rows.append([f"**riceleaf ÷ {label}**", *ratios])
+    print_markdown([model, *COLUMNS], rows)
+
+
+def plot(results: dict[str, Medians], path: Path) -> None:
+    figure = Figure((10, 5.5), layout="constrained")
+    panels = iter(figure.subplots(len(results), len(SIZES), sharey=True, squeeze=False).flat)
+    for model, medians in results.items():
+        for size in SIZES:
+            panel, column = next(panels), COLUMNS.index(f"{size} images/s")
+            bars = panel.barh(
+                [each.label for each in medians],
+                [values[column] for values in medians.values()],
+                color=["#1d6b33" if each.row == 0 else "#9aa59c" for each in medians],
+            )
+            panel.bar_label(bars, fmt=" %.0f")
+            panel.margins(x=0.15)
+            panel.set_title(f"{model}, {size}: images/s", fontsize=10)
+    figure.savefig(path, dpi=90)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--photos", type=Path, help="a folder of photos to make the JPEGs from")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=3, help="of load; twice that at 12 MP")
+    parser.add_argument("--plot", type=Path, default=Path("docs/throughput.png"))
+    arguments = parser.parse_args()
+    results: dict[str, Medians] = {}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        photos = [
+            write_jpegs(arguments.photos, folder / label, size, 64 if size == SMALL else 16)
+            for label, size in SIZES.items()
+        ]
+        for model in MODELS:
+            onnx = folder / f"{model}.onnx"
+            export_onnx(model, onnx)
+            rounds, answers = defaultdict(list), []
+            for turn in range(arguments.rounds):
+                for contender in CONTENDERS[:: -1 if turn % 2 else 1]:
+                    values, answer = measure(contender, model, onnx, photos, arguments.seconds)
+                    print(model, contender.label, *(f"{v:.1f}" for v in values), file=sys.stderr)
+                    rounds[contender].append(values)
+                    answers.append(answer)
+            if any(abs(each[k] - answers[0][k]) > 0.1 for each in answers for k in each):
+                raise RuntimeError(f"The servers' answers differ: {answers}")
+            results[model] = {
+                each: [median(column) for column in zip(*rounds[each], strict=True)]
+                for each in CONTENDERS
+            }
+            print_results(model, results[model])
+    plot(results, arguments.plot)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,6 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [deployment.yaml, service.yaml, autoscaler.yaml, disruption-budget.yaml]
+images:
+  # Replace with the image that you built and pushed.
+  - { name: riceleaf, newName: registry.example.com/riceleaf, newTag: cpu }
