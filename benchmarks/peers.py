@@ -4,7 +4,6 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Any
 
 from benchmarks.peer_models import PeerModel
 from models.cores import usable_cores
@@ -40,13 +39,14 @@ if SERVER == "fastapi":
 
 elif SERVER == "litserve":
     import litserve
+    from fastapi import Request
 
     class Api(litserve.LitAPI):  # type: ignore[misc]
         def setup(self, device: str) -> None:
             self.model = load_model()
 
-        def decode_request(self, request: Any) -> Pixels:
-            return self.model.decode(request["file"].file.read())
+        def decode_request(self, request: Request) -> Pixels:
+            return self.model.decode(request["file"].file.read())  # It is the form by now.
 
         def batch(self, inputs: list[Pixels]) -> list[Pixels]:
             return inputs

@@ -29,8 +29,9 @@ def photo_files(folder: Path, skipped: frozenset[Path] = frozenset()) -> Iterato
         return
     try:
         names = sorted(path.name for path in folder.iterdir())
-    except OSError as error:
-        raise RiceleafError(f"The folder {folder} cannot be read: {error.strerror}.") from error
+    except OSError:
+        yield folder  # Reading it fails like any bad file, so it is named and the rest go on.
+        return
     for name in names:
         path = folder / name
         if is_hidden(name):

@@ -1,6 +1,7 @@
 """The entry point. A user's mistake gets one line and no traceback."""
 
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -16,6 +17,8 @@ _EXTRA_PACKAGES = ("torch", "torchvision", "timm", "adabound", "huggingface_hub"
 
 def main(argv: Sequence[str] | None = None) -> int:
     warnings.filterwarnings("ignore", module=r"PIL\.")  # Odd metadata is no concern of the user's.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # A redirect on Windows could not hold every name.
     try:
         arguments = build_parser().parse_args(argv)
         try:

@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
@@ -46,7 +45,7 @@ def create_app(service: Service) -> FastAPI:
     for module in (predict, status, inference_protocol, page):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=page.WEB))
-    for kind in (RiceleafError, RequestValidationError, HTTPException):
+    for kind in (RiceleafError, HTTPException):
         app.add_exception_handler(kind, error_response)
     if service.settings.cors_origins:
         app.add_middleware(

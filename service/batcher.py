@@ -1,123 +1,128 @@
-"""Dynamic batching: a lane that frees takes what is queued, and never waits for more."""
+"""Dynamic batching, on the same threads that decode.
 
-import logging
+With one thread for each core, nothing competes for a core and no core waits: a thread decodes
+while that can fill a batch, and otherwise runs whatever is ready.
+"""
+
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
-import numpy as np
+from models.errors import RiceleafError
+from service.engines.base import Engine
+from service.running import Job
 
-from models.photo import Pixels
-from models.scores import Scores
-from service.engines.base import Engine, self_check, timed_run
-from service.errors import EngineFailure
+Result = TypeVar("Result")
+Work = Callable[[], None]
 
-logger = logging.getLogger("riceleaf")
-
-
-@dataclass(frozen=True)
-class Scored:
-    scores: Scores
-    batch_size: int
-    started_at: float
-    inference_seconds: float
-
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    engine: Engine
-    pixels: Pixels
-    outcome: Future[Scored]  # Cancelling it drops the job.
+# How long a decoded photo gives way to the decoding of others.
+PATIENCE_SECONDS = 0.015
 
 
 class Batcher:
     """All models share its lanes, since they share the device."""
 
     def __init__(
-        self, lanes: int, is_alone: Callable[[], bool], on_batch: Callable[[Engine, int], None]
+        self, cores: int, lanes: int, on_cpu: bool, run_batch: Callable[[list[Job]], None]
     ) -> None:
-        self.broken = False  # An engine failed and then failed its self-check.
-        self._is_alone = is_alone
-        self._on_batch = on_batch
+        self._on_cpu = on_cpu
+        self._run_batch = run_batch
+        self._chores: deque[Work] = deque()
         self._waiting: list[Job] = []
-        self._idle_lanes = 0
+        self._free_lanes = lanes
+        self._idle_threads = 0
         self._closed = False
         self._changed = threading.Condition()
-        self._lanes = [
-            threading.Thread(target=self._run_lane, name=f"lane-{index}", daemon=True)
-            for index in range(lanes)
+        self._threads = [
+            threading.Thread(target=self._work, name=f"worker-{index}", daemon=True)
+            for index in range(cores if on_cpu else cores + lanes)
         ]
-        for lane in self._lanes:
-            lane.start()
+        for thread in self._threads:
+            thread.start()
 
-    def submit(self, job: Job) -> None:
+    def submit(self, chore: Callable[[], Result]) -> Future[Result]:
+        """Runs work on one photo, such as decoding it, unless the future is cancelled first."""
+        future: Future[Result] = Future()
+        with self._changed:
+            self._chores.append(partial(_fulfil, future, chore))
+            self._changed.notify()
+        return future
+
+    def queue(self, job: Job) -> None:
         with self._changed:
             self._waiting.append(job)
-            self._changed.notify()
+            if threading.current_thread() not in self._threads:  # A worker comes back by itself.
+                self._changed.notify()
 
     def close(self) -> None:
         """Finishes what is queued, then stops."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        for lane in self._lanes:
-            lane.join()
+        for thread in self._threads:
+            thread.join()
 
-    def _run_lane(self) -> None:
-        while self._run_next_batch():
-            pass
+    def _work(self) -> None:
+        while work := self._next_work():
+            work()
+            del work  # Or an idle thread would keep the last photo in memory.
 
-    def _run_next_batch(self) -> bool:
-        batch = self._next_batch()
-        if not batch:
-            return False
-        engine = batch[0].engine
-        started = time.perf_counter()
-        try:
-            alone = len(batch) == 1 and self._is_alone()
-            results, seconds = timed_run(engine, [job.pixels for job in batch], alone)
-            if not np.isfinite([scores.logits for scores in results]).all():
-                raise ArithmeticError("The engine gave scores that are not finite.")
-        except Exception as error:
-            self._fail(batch, error)
-            return True
-        self._on_batch(engine, len(batch))
-        for job, scores in zip(batch, results, strict=True):
-            if job.outcome.set_running_or_notify_cancel():
-                job.outcome.set_result(Scored(scores, len(batch), started, seconds))
-        return True
-
-    def _next_batch(self) -> list[Job]:
-        """The oldest job and the next ones for the same engine; empty once closed."""
+    def _next_work(self) -> Work | None:
         with self._changed:
             while True:
-                self._waiting = [job for job in self._waiting if not job.outcome.cancelled()]
-                if self._waiting or self._closed:
-                    break
-                self._idle_lanes += 1
-                self._changed.wait()
-                self._idle_lanes -= 1
-            if not self._waiting:
-                return []
-            engine = self._waiting[0].engine
-            alike = [job for job in self._waiting if job.engine is engine]
-            # Leave idle lanes their share, or one core would work while the rest watch.
-            batch = alike[: engine.take(math.ceil(len(alike) / (self._idle_lanes + 1)))]
-            self._waiting = [job for job in self._waiting if job not in batch]
-            return batch
+                if batch := self._take_batch():
+                    self._free_lanes -= 1
+                    work: Work = partial(self._run_in_lane, batch)
+                elif self._chores:
+                    work = self._chores.popleft()
+                elif self._closed:
+                    return None
+                else:
+                    self._idle_threads += 1
+                    self._changed.wait()
+                    self._idle_threads -= 1
+                    continue
+                if self._waiting or self._chores:
+                    self._changed.notify()
+                return work
 
-    def _fail(self, batch: list[Job], error: Exception) -> None:
-        logger.error("The engine failed on a batch of %d.", len(batch), exc_info=error)
+    def _take_batch(self) -> list[Job]:
+        """The oldest job and the next ones for the same engine, if it is time to run them."""
+        self._waiting = [job for job in self._waiting if not job.outcome.cancelled()]
+        if not self._waiting or not self._free_lanes:
+            return []
+        oldest = self._waiting[0]
+        alike = [job for job in self._waiting if job.engine is oldest.engine]
+        if self._on_cpu and self._chores and _can_grow(oldest.engine, len(alike), oldest.queued_at):
+            return []
+        # Leave idle lanes their share, or one core would work while the rest watch.
+        takers = min(self._free_lanes, self._idle_threads + 1)
+        batch = alike[: oldest.engine.take(math.ceil(len(alike) / takers))]
+        self._waiting = [job for job in self._waiting if job not in batch]
+        return batch
+
+    def _run_in_lane(self, batch: list[Job]) -> None:
         try:
-            self_check(batch[0].engine)
-        except MemoryError:
-            pass  # Memory comes back; a restart would not bring it sooner.
-        except Exception:
-            logger.exception("The engine no longer passes its self-check.")
-            self.broken = True
-        for job in batch:
-            if job.outcome.set_running_or_notify_cancel():
-                job.outcome.set_exception(EngineFailure("The model failed to run. Try again."))
+            self._run_batch(batch)
+        finally:
+            with self._changed:
+                self._free_lanes += 1
+
+
+def _can_grow(engine: Engine, size: int, since: float) -> bool:
+    return size < engine.batch_sizes[-1] and time.perf_counter() - since < PATIENCE_SECONDS
+
+
+def _fulfil(future: Future[Result], chore: Callable[[], Result]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(chore())
+        except Exception as error:
+            # Without its traceback it no longer holds the photo's bytes in a reference cycle.
+            expected = isinstance(error, RiceleafError)
+            future.set_exception(type(error)(str(error)) if expected else error)

@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from models.card import Card
@@ -12,9 +13,10 @@ from models.cores import usable_cores
 from models.decision import Decision
 from models.heatmap import overlay
 from models.scores import Scores
-from service.batcher import Batcher, Job, Scored
+from service.batcher import Batcher
 from service.decoding import DECODING_BUDGET_BYTES, Decoded, MemoryBudget, decode
 from service.engines.base import Engine
+from service.running import BatchRunner, Job, Scored
 
 
 @dataclass(frozen=True)
@@ -29,16 +31,17 @@ class Prediction:
 
 class Pipeline:
     def __init__(
-        self, lanes: int, on_batch: Callable[[Engine, int], None] = lambda engine, size: None
+        self, like: Engine, on_batch: Callable[[Engine, int], None] = lambda engine, size: None
     ) -> None:
+        """It serves any engine on the same device as `like`."""
         self._in_flight = 0
         self._budget = MemoryBudget(DECODING_BUDGET_BYTES)
-        self._decoders = ThreadPoolExecutor(usable_cores(), "decode")
-        self._batcher = Batcher(lanes, lambda: self._in_flight == 1, on_batch)
+        self._runner = BatchRunner(lambda: self._in_flight == 1, on_batch)
+        self._batcher = Batcher(usable_cores(), like.lanes, like.device == "cpu", self._runner)
 
     @property
     def working(self) -> bool:
-        return not self._batcher.broken
+        return not self._runner.broken
 
     async def predict(self, source: bytes | Path, engine: Engine, heatmap: bool) -> Prediction:
         """Cancelling the call drops whatever work has not begun."""
@@ -51,12 +54,12 @@ class Pipeline:
             if decoding.cancelled():
                 return
             if (error := decoding.exception()) is None:
-                self._batcher.submit(Job(engine, decoding.result().pixels, outcome))
+                self._batcher.queue(Job(engine, decoding.result().pixels, outcome))
             elif outcome.set_running_or_notify_cancel():
                 outcome.set_exception(error)
 
         self._in_flight += 1
-        decoding = self._decoders.submit(decode, source, card.side, heatmap, self._budget)
+        decoding = self._batcher.submit(partial(decode, source, card.side, heatmap, self._budget))
         decoding.add_done_callback(queue)
         try:
             scored = await asyncio.wrap_future(outcome)
@@ -74,10 +77,9 @@ class Pipeline:
         if decoded.preview:
             evidence = scored.scores.maps[card.classes.index(decision.likeliest)]
             drawn = await asyncio.wrap_future(
-                self._decoders.submit(overlay, decoded.preview, evidence)
+                self._batcher.submit(partial(overlay, decoded.preview, evidence))
             )
         return Prediction(card, scored.scores, decision, scored.batch_size, seconds, drawn)
 
     def close(self) -> None:
-        self._decoders.shutdown()
         self._batcher.close()

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fastapi.exceptions import RequestValidationError
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -12,7 +11,6 @@ from typing_extensions import TypedDict
 
 from models.errors import RiceleafError
 from service.answers import Problem, problem
-from service.errors import InvalidRequest
 from service.state import Service
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
@@ -63,9 +61,6 @@ def documented(
 
 
 async def error_response(request: Request, error: Exception) -> Json:
-    if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
-        error = InvalidRequest(f"The parameter '{first['loc'][-1]}' is wrong: {first['msg']}.")
     headers: Mapping[str, str] | None
     if isinstance(error, HTTPException):
         status, headers = error.status_code, error.headers

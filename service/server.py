@@ -4,6 +4,7 @@ import gc
 import logging
 import signal
 import socket
+from ipaddress import ip_address
 
 import uvicorn
 
@@ -36,6 +37,8 @@ def serve(settings: Settings) -> None:
     listener = _listen(settings)
     host = f"[{settings.host}]" if listener.family == socket.AF_INET6 else settings.host
     logger.info("Ready at http://%s:%d", host, listener.getsockname()[1])
+    if not settings.api_keys and not ip_address(listener.getsockname()[0]).is_loopback:
+        logger.warning("Anyone who can reach this port can use it. Set RICELEAF_API_KEYS.")
     server = uvicorn.Server(config)
     # uvicorn raises the signal again once it has drained; handling it makes that a clean exit.
     signal.signal(signal.SIGTERM, server.handle_exit)

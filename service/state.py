@@ -33,7 +33,7 @@ class Service:
         codes = [kind.code for kind in RiceleafError.__subclasses__()]
         self.metrics = Metrics(self.admission, codes)
         self.metrics.describe(self.catalog)
-        self.pipeline = Pipeline(self.catalog.engine(None).lanes, self.metrics.count_batch)
+        self.pipeline = Pipeline(self.catalog.engine(None), self.metrics.count_batch)
         self._keys = [key.get_secret_value().encode() for key in settings.api_keys]
 
     @staticmethod

@@ -42,7 +42,7 @@ def survey(
         while started:
             report(await started.popleft())
 
-    pipeline = Pipeline(engine.lanes)
+    pipeline = Pipeline(engine)
     try:
         asyncio.run(every())
     finally:

@@ -4,7 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from models.card import Calibration
-from models.decision import DISAGREEMENT, UNFAMILIAR, UNKNOWN_PROBLEM, DecisionRule, Prototypes, softmax
+from models.decision import (
+    DISAGREEMENT,
+    UNFAMILIAR,
+    UNKNOWN_PROBLEM,
+    DecisionRule,
+    Prototypes,
+    softmax,
+)
 from models.scores import Scores
 from training.calibration import NEVER, fit_prototypes, fit_rule, fit_temperature
 

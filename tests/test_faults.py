@@ -2,14 +2,17 @@ import contextlib
 import shutil
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 
 from models.cores import usable_cores
+from service.batcher import Batcher
 from service.decoding import MemoryBudget
+from service.running import Job
 from tests.conftest import MODELS, SMALL
 from tests.pictures import jpeg, leaf, saved
 from tests.servers import client_for, eventually, metric, raw_post, serving, serving_here
@@ -51,12 +54,29 @@ def occupy_lanes(client, pool, sizes):
 
 
 def test_queued_requests_share_a_batch(here):
-    with ThreadPoolExecutor(5 * usable_cores()) as pool:
+    count, photo = 8 * usable_cores(), jpeg(0, (64, 48))
+    with ThreadPoolExecutor(2 * count) as pool:
         with held_engine(here) as sizes:
-            occupy_lanes(here, pool, sizes)
-            queued = [pool.submit(here.post, "/predict", content=PHOTO) for _ in range(4)]
-            eventually(lambda: len(here.service.pipeline._batcher._waiting) == 4)
-        assert [each.result().json()["batch_size"] for each in queued] == [4] * 4
+            running = len(occupy_lanes(here, pool, sizes))
+            queued = [pool.submit(here.post, "/predict", content=photo) for _ in range(count)]
+            eventually(lambda: metric(here, "riceleaf_queue_depth") == running + count)
+        assert max(each.result().json()["batch_size"] for each in queued) == 4
+
+
+def test_off_the_cpu_one_lane_takes_all_that_was_decoded_meanwhile():
+    engine = SimpleNamespace(batch_sizes=(1, 32), take=lambda waiting: min(waiting, 32))
+    gate, sizes = threading.Event(), []
+    batcher = Batcher(2, 1, False, lambda batch: (sizes.append(len(batch)), gate.wait(60)))
+
+    def decode():
+        return batcher.submit(lambda: batcher.queue(Job(engine, None, Future())))
+
+    decode()
+    eventually(lambda: sizes)
+    wait([decode() for _ in range(40)])
+    gate.set()
+    batcher.close()
+    assert sizes == [1, 32, 8]
 
 
 def test_abandoned_requests_never_reach_the_engine(here):

@@ -1,24 +1,27 @@
 """POST /predict and POST /predict/batch."""
 
 import time
-from typing import Annotated, Any, NotRequired
+from typing import Any, NotRequired
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Request
+from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from models.errors import RiceleafError
 from service.answers import Answer, FailedPhoto, Latency, Verdict, answer, latency, problem, verdict
+from service.errors import InvalidRequest
 from service.pipeline import Prediction
 from service.responses import PREDICTION_ERRORS, Json, documented
 from service.state import Service
 
 router = APIRouter(tags=["predict"])
 
-ModelName = Annotated[str | None, Query(description="A name from /models; else the default.")]
-Heatmap = Annotated[bool, Query(description="Add a Grad-CAM overlay for the likeliest class.")]
-Combine = Annotated[
-    bool, Query(alias="combine", description="The photos show one plant: add one answer for all.")
-]
+_FLAG = TypeAdapter(bool)
+_PARAMETERS = {
+    "model": ("string", "A name from /models; else the default."),
+    "heatmap": ("boolean", "Add a Grad-CAM overlay for the likeliest class."),
+    "combine": ("boolean", "The photos show one plant: add one answer for all."),
+}
 
 
 class Combined(Verdict):
@@ -59,23 +62,44 @@ _FAILED = {"filename": "b.txt", "error": {"code": "not_a_photo", "message": "Not
 _FILE = {"type": "string", "format": "binary"}
 
 
-def _upload(field: str, schema: dict[str, Any], **others: dict[str, Any]) -> dict[str, Any]:
-    """The routes stream their bodies themselves, so OpenAPI must be told what those hold."""
+def _request(parameters: list[str], field: str, schema: object, **others: object) -> dict[str, Any]:
+    """What a route takes, for OpenAPI.
+
+    The routes read requests themselves. FastAPI would spool uploads to disk, and its query
+    handling is a quarter of the event loop's work.
+    """
     form = {"type": "object", "properties": {field: schema}, "required": [field]}
     content = {"multipart/form-data": {"schema": form}, **others}
-    return {"requestBody": {"required": True, "content": content}}
+    return {
+        "parameters": [
+            {"name": name, "in": "query", "description": purpose, "schema": {"type": kind}}
+            for name, (kind, purpose) in _PARAMETERS.items()
+            if name in parameters
+        ],
+        "requestBody": {"required": True, "content": content},
+    }
+
+
+def _flag(request: Request, name: str) -> bool:
+    try:
+        return _FLAG.validate_python(request.query_params.get(name, False))
+    except ValidationError:
+        raise InvalidRequest(f"The parameter '{name}' must be true or false.") from None
 
 
 @router.post(
     "/predict",
     response_model=Answer,
     responses=documented(_DIAGNOSIS, *PREDICTION_ERRORS),
-    openapi_extra=_upload("file", _FILE, **{"application/octet-stream": {"schema": _FILE}}),
+    openapi_extra=_request(
+        ["model", "heatmap"], "file", _FILE, **{"application/octet-stream": {"schema": _FILE}}
+    ),
 )
-async def predict(request: Request, model: ModelName = None, heatmap: Heatmap = False) -> Json:
+async def predict(request: Request) -> Json:
     """Name the disease in one photo, sent as the form field `file` or as the raw body."""
     service = Service.authorized(request)
-    engine = service.catalog.engine(model)
+    engine = service.catalog.engine(request.query_params.get("model"))
+    heatmap = _flag(request, "heatmap")
     with service.admit(request) as admitted:
         upload = await admitted.body.photo()
         [outcome] = await admitted.predict([upload], engine, heatmap)
@@ -90,14 +114,14 @@ async def predict(request: Request, model: ModelName = None, heatmap: Heatmap = 
     responses=documented(
         {"results": [_DIAGNOSIS, _FAILED, _ANSWER], "latency_ms": _LATENCY}, *PREDICTION_ERRORS
     ),
-    openapi_extra=_upload("files", {"type": "array", "items": _FILE}),
+    openapi_extra=_request(list(_PARAMETERS), "files", {"type": "array", "items": _FILE}),
 )
-async def predict_batch(
-    request: Request, model: ModelName = None, heatmap: Heatmap = False, one_plant: Combine = False
-) -> Json:
+async def predict_batch(request: Request) -> Json:
     """Answer several photos in upload order. A photo that fails gives an error in its place."""
     service = Service.authorized(request)
-    engine = service.catalog.engine(model)
+    engine = service.catalog.engine(request.query_params.get("model"))
+    heatmap = _flag(request, "heatmap")
+    one_plant = _flag(request, "combine")
     with service.admit(request) as admitted:
         uploads = await admitted.body.photos()
         outcomes = await admitted.predict(uploads, engine, heatmap)
