@@ -36,7 +36,8 @@ _UPRIGHT = {
 }
 
 pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-Image.MAX_IMAGE_PIXELS = None  # Photo applies its own limits, with a clearer message.
+# Pillow refuses at twice this. Its check must stay, since a GIF allocates while it is opened.
+Image.MAX_IMAGE_PIXELS = MAX_JPEG_PIXELS // 2
 
 
 class Photo:
@@ -126,6 +127,10 @@ def _open(data: bytes) -> Image.Image:
     file = io.BytesIO(data)
     try:
         image = Image.open(file, formats=FORMATS)
+    except Image.DecompressionBombError:
+        raise TooLarge(
+            f"The photo is over {MAX_JPEG_PIXELS // 10**6} megapixels. Send a smaller copy."
+        ) from None
     except UnidentifiedImageError:
         if starts_like_a_photo(data):
             raise ValueError("its header is unreadable") from None

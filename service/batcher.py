@@ -7,11 +7,11 @@ while that can fill a batch, and otherwise runs whatever is ready.
 import math
 import threading
 import time
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from models.errors import RiceleafError
 from service.engines.base import Engine
@@ -32,7 +32,7 @@ class Batcher:
     ) -> None:
         self._on_cpu = on_cpu
         self._run_batch = run_batch
-        self._chores: deque[Work] = deque()
+        self._chores: OrderedDict[Future[Any], Work] = OrderedDict()
         self._waiting: list[Job] = []
         self._free_lanes = lanes
         self._idle_threads = 0
@@ -49,9 +49,15 @@ class Batcher:
         """Runs work on one photo, such as decoding it, unless the future is cancelled first."""
         future: Future[Result] = Future()
         with self._changed:
-            self._chores.append(partial(_fulfil, future, chore))
+            self._chores[future] = partial(_fulfil, future, chore)
             self._changed.notify()
         return future
+
+    def withdraw(self, future: Future[Any]) -> None:
+        """Drops a chore that has not begun, and with it the bytes that it holds."""
+        if future.cancel():
+            with self._changed:
+                self._chores.pop(future, None)
 
     def queue(self, job: Job) -> None:
         with self._changed:
@@ -79,7 +85,7 @@ class Batcher:
                     self._free_lanes -= 1
                     work: Work = partial(self._run_in_lane, batch)
                 elif self._chores:
-                    work = self._chores.popleft()
+                    work = self._chores.popitem(last=False)[1]
                 elif self._closed:
                     return None
                 else:

@@ -1,5 +1,7 @@
 """The models being served, kept in step with their folder."""
 
+import contextlib
+import ctypes
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,6 +26,7 @@ class Catalog:
             engines = loaders.map(self._load, open_bundles(root).values())
             # Replaced whole, never changed, so requests read it without a lock.
             self.engines = {engine.bundle.card.name: engine for engine in engines}
+        _return_freed_memory()
 
     @property
     def default(self) -> str:
@@ -58,6 +61,7 @@ class Catalog:
         engines = [*(serving.values() if refused else []), *kept.values()]
         self.engines = dict(sorted({e.bundle.card.name: e for e in engines}.items()))
         self._stamps, self.refused = stamps, refused
+        _return_freed_memory()
         return True
 
     def _load_beside(self, folder: Path, others: dict[Path, Engine]) -> Engine:
@@ -79,3 +83,9 @@ class Catalog:
             engine.precision,
         )
         return engine
+
+
+def _return_freed_memory() -> None:
+    """glibc would keep the tens of megabytes that compiling a model used."""
+    with contextlib.suppress(OSError, AttributeError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)

@@ -65,7 +65,7 @@ class Pipeline:
             scored = await asyncio.wrap_future(outcome)
         finally:
             self._in_flight -= 1
-            decoding.cancel()
+            self._batcher.withdraw(decoding)
         decoded = decoding.result()
         seconds = {
             "decode": decoded.seconds,

@@ -113,6 +113,7 @@ def test_a_stopped_download_padded_with_zeros_is_refused():
         (b"<svg xmlns='http://www.w3.org/2000/svg'/>", NotAPhoto),
         (png_claiming(9000, 9000), TooLarge),
         (png_claiming(1, 40_000), TooLarge),
+        (b"GIF89a\1\0\1\0\0\0\0!\xf9\4\x08\0\0\0\0,\0\0\0\0\xff\xff\xff\xff\0\2", TooLarge),
     ],
 )
 def test_refusals_come_from_the_header(data, error):

@@ -13,6 +13,7 @@ from models.scores import Scores, split_scores
 
 # One photo stops getting faster at about this many threads.
 MOST_THREADS_FOR_ONE_PHOTO = 8
+SMALL_NETWORK_PARAMETERS = 3_000_000
 
 
 class OpenVinoEngine:
@@ -23,11 +24,14 @@ class OpenVinoEngine:
 
     name = "openvino"
     device = "cpu"
-    batch_sizes: tuple[int, ...] = (1, 4)
 
     def __init__(self, bundle: Bundle, cores: int, full_precision: bool) -> None:
         self.bundle = bundle
         self.lanes = cores
+        # A large network is all convolution: past two photos, batches and fused element-wise
+        # kernels cost it memory and gain no time.
+        self._small = bundle.card.parameters < SMALL_NETWORK_PARAMETERS
+        self.batch_sizes: tuple[int, ...] = (1, 4) if self._small else (1, 2)
         self._core = openvino.Core()
         # The device's own default is bf16 only where the processor computes it natively.
         native = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
@@ -75,6 +79,7 @@ class OpenVinoEngine:
             "INFERENCE_NUM_THREADS": streams * threads,
             "ENABLE_HYPER_THREADING": threads == 1,
             "ENABLE_CPU_PINNING": False,  # The cores are shared with decoding and other models.
+            "SNIPPETS_MODE": "ENABLE" if self._small else "DISABLE",
         }
         compiled = self._core.compile_model(graph, "CPU", settings)
         requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
