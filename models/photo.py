@@ -24,6 +24,8 @@ MAX_JPEG_PIXELS = 210_000_000
 MAX_OTHER_PIXELS = 65_000_000
 MAX_SIDE = 32_768
 
+# Decoding right down to the network's size softens small lesions enough to change 2% of answers.
+_DRAFT_MARGIN = 1.5
 _JPEG_KINDS = ("JPEG", "MPO")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -44,7 +46,7 @@ class Photo:
     """A photo whose header has been read and checked. Its pixels are decoded on first use."""
 
     def __init__(self, data: bytes, side: int) -> None:
-        """`side` is the least width and height needed: a larger JPEG is decoded at a fraction."""
+        """`side` is the width and height needed: a much larger JPEG is decoded at a fraction."""
         if not data:
             raise EmptyFile("The file is empty. Send the photo again.")
         self._side = side
@@ -52,7 +54,8 @@ class Photo:
             self._image = _open(data)
             self._check_size()
             self.decoding_bytes = self._working_bytes()
-            drafted = self._image.draft(None, (side, side))
+            least = round(_DRAFT_MARGIN * side)
+            drafted = self._image.draft(None, (least, least))
         self._box = drafted[1] if drafted else None
         self.decoding_bytes += 4 * self._image.width * self._image.height
         self._decoded: Image.Image | None = None

@@ -1,7 +1,7 @@
 """Dynamic batching, on the same threads that decode.
 
-With one thread for each core, nothing competes for a core and no core waits: a thread decodes
-while that can fill a batch, and otherwise runs whatever is ready.
+On a CPU, decoding and inference need the same cores, so a thread decodes while that can fill a
+batch and otherwise runs whatever is ready. A GPU that frees takes what is ready at once.
 """
 
 import math
@@ -40,7 +40,8 @@ class Batcher:
         self._changed = threading.Condition()
         self._threads = [
             threading.Thread(target=self._work, name=f"worker-{index}", daemon=True)
-            for index in range(cores if on_cpu else cores + lanes)
+            # One spare, for a core that would idle while a thread waits for the GIL or the GPU.
+            for index in range(cores + 1)
         ]
         for thread in self._threads:
             thread.start()

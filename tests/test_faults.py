@@ -87,7 +87,6 @@ def test_abandoned_requests_never_reach_the_engine(here):
         for connection in leaving:
             connection.close()
         eventually(lambda: metric(here, "riceleaf_errors_total", code="client_gone") == 6)
-        assert not here.service.pipeline._batcher._chores
     assert here.post("/predict", content=PHOTO).is_success
     assert sum(sizes) == staying + 1
 

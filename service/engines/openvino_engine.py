@@ -53,9 +53,7 @@ class OpenVinoEngine:
             batch = request.get_input_tensor().data
             for index, pixels in enumerate(photos):
                 batch[index] = pixels
-            # A blocking infer() picks its stream by calling thread, so two lanes could share one.
-            request.start_async()
-            request.wait()
+            request.infer(share_outputs=True)
             return split_scores(*(tensor.data.copy() for tensor in request.output_tensors))
         finally:
             idle.put(request)
