@@ -33,7 +33,7 @@ class Settings(BaseSettings):
     max_batch_photos: PositiveInt = 64
     max_request_mib: PositiveInt = 256
     max_queue_photos: PositiveInt = Field(default_factory=lambda: max(128, 32 * usable_cores()))
-    max_queue_mib: PositiveInt = 320
+    max_queue_mib: PositiveInt = 256
     upload_seconds: PositiveFloat = 120
     reload_seconds: PositiveFloat = 2
     log_level: Literal["info", "warning", "error"] = "info"
