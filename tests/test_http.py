@@ -9,6 +9,8 @@ from models.photo import MAX_PHOTO_BYTES
 from tests.conftest import MODELS, SMALL
 from tests.pictures import jpeg, leaf, png_claiming, saved
 from tests.servers import metric, raw_post, serving
+from training.dataset import read_dataset
+from training.evaluation import Evaluation, Outcome
 
 CLASSES = ["bacterial_blight", "blast", "brown_spot", "healthy", "sheath_blight", "tungro"]
 PHOTO = jpeg()
@@ -43,14 +45,18 @@ def test_an_answer_follows_the_contract(client, model):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_real_photos_get_their_classes(client, real_data, model):
-    paths = sorted(real_data.glob("data/originals/*"))
-    answers = batch(client, *(path.read_bytes() for path in paths), model=model).json()["results"]
-    named = [
-        (a["disease_class"], p.name.split("-")[1]) for a, p in zip(answers, paths, strict=True)
-    ]
-    right = [given == label for given, label in named if given]
-    assert len(right) >= 6
-    assert right.count(False) <= 1
+    samples = [s for s in read_dataset(real_data / "data/field.csv") if s.split == "test"][::4]
+    outcomes = []
+    for sample in samples:
+        answer = client.post(f"/predict?model={model}", content=sample.path.read_bytes()).json()
+        likeliest = max(answer["probabilities"], key=answer["probabilities"].get)
+        outcomes.append(Outcome(likeliest, answer["confidence"], answer["status"] == "diagnosed"))
+    figures = Evaluation(samples, outcomes).figures()
+    # Floors that a broken preprocessing or class order falls through; the model card has the rest.
+    assert figures["accuracy"] > 0.6
+    assert figures["answered"] > 0.1
+    assert figures["diagnosed_right"] > 0.85
+    assert figures["not_rice_given_class"] == 0
 
 
 @pytest.mark.parametrize("model", MODELS)

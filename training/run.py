@@ -86,7 +86,6 @@ def _device(name: str) -> torch.device:
     if name != "cpu" and torch.cuda.is_available():
         return torch.device("cuda")
     torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
-    torch.set_flush_denormal(True)  # Dead channels breed them, and CPUs are slow with them.
     return torch.device("cpu")
 
 
