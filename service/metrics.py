@@ -3,7 +3,14 @@
 from collections.abc import Iterable
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
 
 from models.decision import Status
 from service.admission import Admission
@@ -18,6 +25,8 @@ SECONDS = [
     for step in (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 ]
 NO_CLASS = "none"
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 class Metrics:
