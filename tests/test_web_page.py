@@ -35,9 +35,13 @@ def upload(name, data):
 
 
 def test_photos_chosen_by_keyboard_get_their_cards(page, client):
+    # Playwright starts catching choosers only some time after the first listener is added.
+    page.on("filechooser", lambda _: None)
     page.goto(str(client.base_url))
+    expect(page.locator("#model option")).to_have_count(2)
     page.keyboard.press("Tab")
     page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Choose photos")).to_be_focused()
     with page.expect_file_chooser() as chooser:
         page.keyboard.press("Enter")
     hostile = "<img src=x onerror=alert(1)>" + "w" * 80
