@@ -44,6 +44,10 @@ class Decision:
     advice: str | None
 
     @property
+    def confidence(self) -> float:
+        return self.probabilities[self.likeliest]
+
+    @property
     def disease_class(self) -> str | None:
         return self.likeliest if self.status == "diagnosed" else None
 

@@ -54,7 +54,7 @@ def verdict(decision: Decision) -> Verdict:
     return {
         "status": decision.status,
         "disease_class": decision.disease_class,
-        "confidence": decision.probabilities[decision.likeliest],
+        "confidence": decision.confidence,
         "probabilities": decision.probabilities,
         "advice": decision.advice,
     }

@@ -21,7 +21,7 @@ class Catalog:
         self._choice = choice
         self._stamps = {folder: stamp(folder) for folder in bundle_folders(root)}
         self._unsettled = self._stamps
-        self.refused: dict[Path, str] = {}  # Folders whose present contents could not be loaded.
+        self.refused: set[Path] = set()  # Folders whose present contents could not be loaded.
         with ThreadPoolExecutor() as loaders:
             engines = loaders.map(self._load, open_bundles(root).values())
             # Replaced whole, never changed, so requests read it without a lock.
@@ -49,13 +49,13 @@ class Catalog:
             return False
         serving = {e.bundle.folder: e for e in self.engines.values()}
         kept = {folder: engine for folder, engine in serving.items() if folder in stamps}
-        refused = {}
+        refused = set()
         for folder in stamps:
             if stamps[folder] != self._stamps.get(folder) or folder in self.refused:
                 try:
                     kept[folder] = self._load_beside(folder, kept)
                 except Exception as error:  # Whatever is wrong with it, the others must serve on.
-                    refused[folder] = str(error)
+                    refused.add(folder)
                     logger.error("Refused the bundle %s: %s", folder, error)
         # A refused folder may be the successor of one that has gone, so drop nothing yet.
         engines = [*(serving.values() if refused else []), *kept.values()]

@@ -25,8 +25,7 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of(cls, decision: Decision) -> "Outcome":
-        confidence = decision.probabilities[decision.likeliest]
-        return cls(decision.likeliest, confidence, decision.status == "diagnosed")
+        return cls(decision.likeliest, decision.confidence, decision.status == "diagnosed")
 
 
 class Evaluation:

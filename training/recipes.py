@@ -18,7 +18,6 @@ class Recipe:
     first_trained_layer: str | None = None  # The layers before it keep their starting weights.
     teacher: str | None = None  # A timm transformer whose features the network learns to predict.
     teacher_weight: float = 3.0
-    reframe: bool = True  # See `training.framing`.
     side: int = 224
     small_share: float = 0  # This much of the run, at its start, sees smaller and faster views.
     seed: int = 0

@@ -15,9 +15,9 @@ def assign_splits(samples: list[Sample], seed: int) -> list[Sample]:
     stated = {sample.split for sample in samples} - {""}
     to_cut = ["val", "test"] if not stated else [] if "val" in stated else ["val"]
     chosen = {s.group: s.split for s in samples if s.split and (s.split != "train" or not to_cut)}
-    open_scenes: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    open_scenes: defaultdict[str, set[str]] = defaultdict(set)
     for sample in samples:
-        open_scenes[sample.label][sample.group] = None
+        open_scenes[sample.label].add(sample.group)
     for label in sorted(open_scenes):
         scenes = sorted(group for group in open_scenes[label] if group not in chosen)
         random.Random(seed).shuffle(scenes)

@@ -57,8 +57,6 @@ class Views(Dataset[View]):
         image: Image.Image = Image.open(photo.small_copy)
         if label == NOT_RICE and random.random() < 0.1:
             return framing.blank(side, random), True
-        if not self._recipe.reframe:
-            return camera.crop(image, side, 0.4, random), False
         if photo.on_paper:
             image = camera.crop(image, side, 0.1, random, framing.likely_lesion(image, random))
             if random.random() < 0.45:
