@@ -3,8 +3,6 @@
 import hashlib
 import json
 import os
-import secrets
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,7 +13,7 @@ from pydantic import ValidationError
 from models.card import FORMAT_VERSION, Card
 from models.decision import DecisionRule, Prototypes
 from models.errors import BundleError
-from models.files import check_vacant, is_hidden
+from models.files import is_hidden, written_whole
 
 SHIPPED = Path(__file__).parent / "shipped"
 PREFERRED_MODEL = "ricedra-net"
@@ -93,19 +91,12 @@ def stamp(folder: Path) -> list[tuple[int, int, int]]:
 
 
 def write_bundle(folder: Path, card: Card, files: dict[str, bytes]) -> None:
-    """The folder appears whole or not at all."""
-    check_vacant(folder)
-    staging = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}")
-    staging.mkdir(parents=True)
-    try:
+    with written_whole(folder) as staging:
         for name, data in {**files, CARD: card.model_dump_json(indent=2).encode() + b"\n"}.items():
             with (staging / name).open("wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-        staging.replace(folder)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
 
 
 def _read_file(folder: Path, name: str) -> bytes:

@@ -1,11 +1,13 @@
 """A bundle's card.json: everything about a model but its weights."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+
+Number = TypeVar("Number")  # A float, or a tensor of them.
 
 
 class Calibration(BaseModel):
@@ -16,6 +18,12 @@ class Calibration(BaseModel):
     temperature: float = Field(gt=0)
     diagnose_threshold: float
     not_rice_threshold: float
+    probability_power: float = Field(default=1, gt=0)  # Format 1 has none.
+
+    def certainty(self, probability: Number, likeness: Number) -> Number:
+        """What the diagnosis threshold is applied to."""
+        weighed: Number = probability**self.probability_power * likeness**2  # type: ignore[operator]
+        return weighed
 
 
 class Preprocessing(BaseModel):
@@ -28,6 +36,17 @@ class DataRecord(BaseModel):
     sha256: str
     photos: dict[str, int]  # By split.
     credit: list[str]
+
+
+class Epoch(BaseModel):
+    """Training figures are of augmented views, and the loss includes any teacher's."""
+
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    loss: float
+    accuracy: float
+    val_loss: float | None = None
+    val_accuracy: float | None = None
 
 
 class Card(BaseModel):
@@ -46,6 +65,7 @@ class Card(BaseModel):
     recipe: dict[str, Any]
     data: DataRecord
     metrics: dict[str, dict[str, float | None]]  # By split.
+    history: list[Epoch] = []
     files: dict[str, str]  # Each file's SHA-256.
 
     @property

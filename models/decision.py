@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from models.labels import NOT_RICE, OTHER_PROBLEM
 from models.scores import Floats, Scores
 
 Status = Literal["diagnosed", "uncertain", "not_rice"]
+STATUSES: tuple[Status, ...] = get_args(Status)
 
 # An uncertain answer with a probability this high needs explaining.
 _LOOKS_SURE = 0.85
@@ -54,10 +55,13 @@ class Decision:
 
 @dataclass(frozen=True)
 class Prototypes:
-    """Where each class's training photos lie among the network's features."""
+    """Where each output's training photos lie among the network's features.
+
+    Only fine-tuning reads those of the outputs after the classes, and format 1 has none.
+    """
 
     centre: Floats  # [channels]
-    directions: Floats  # [classes, prototypes, channels], of unit length, from the centre
+    directions: Floats  # [outputs, prototypes, channels], of unit length, from the centre
 
     def likeness(self, features: Floats) -> Floats:
         """For each class, the cosine to its nearest prototype."""
@@ -105,7 +109,8 @@ class DecisionRule:
         no_class = dict(zip(self.no_class_labels, overall[count:], strict=True))
         top = int(scaled[:count].argmax())
         # Only a class that beats all the other outputs together can be diagnosed.
-        certainty = float(overall[top] * max(likeness[top], 0) ** 2) if overall[top] > 0.5 else 0.0
+        chance = float(overall[top]) if overall[top] > 0.5 else 0.0
+        certainty = calibration.certainty(chance, max(float(likeness[top]), 0.0))
         status: Status
         if no_class.get(NOT_RICE, 0) >= calibration.not_rice_threshold:
             status, advice = "not_rice", POINT_AT_RICE

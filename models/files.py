@@ -1,7 +1,10 @@
 """Folders as people really keep them."""
 
 import re
+import secrets
+import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from models.errors import RiceleafError
@@ -20,6 +23,26 @@ def check_vacant(folder: Path) -> None:
     """Nothing is ever written over a user's files."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise RiceleafError(f"{folder} already exists. Choose another folder, or remove it first.")
+
+
+def check_unwritten(*files: Path) -> None:
+    for file in files:
+        if file.exists():
+            raise RiceleafError(f"{file} already exists. Choose another name, or remove it first.")
+
+
+@contextmanager
+def written_whole(folder: Path) -> Iterator[Path]:
+    """A place to write, which becomes `folder` only if nothing fails."""
+    check_vacant(folder)
+    folder = folder.resolve()
+    staging = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}")
+    staging.mkdir(parents=True)
+    try:
+        yield staging
+        staging.replace(folder)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def photo_files(folder: Path, skipped: frozenset[Path] = frozenset()) -> Iterator[Path]:

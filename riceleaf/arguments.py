@@ -1,12 +1,17 @@
 """The commands, their flags and their help."""
 
 import argparse
+import math
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 from models.errors import RiceleafError
 from models.release import VERSION
+
+NewCommand = Callable[[str, str, str], argparse.ArgumentParser]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -22,6 +27,13 @@ def _positive(text: str) -> int:
 
 def _natural(text: str) -> int:
     return 0 if text == "0" else _positive(text)
+
+
+def _rate(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
 
 
 def _from_variable(
@@ -104,40 +116,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_models(predict)
 
-    data_help = "a folder per class, or a CSV manifest with the columns path and label"
-    train = command(
-        "train", "train a model into a bundle", "photos/ --arch ricedra-net --out my-model"
-    )
-    train.add_argument("data", type=Path, metavar="DATA", help=data_help)
-    train.add_argument(
-        "--arch",
-        required=True,
-        metavar="NAME",
-        help="ricedra-net or ab-se-densenet; an unknown name lists the variants",
-    )
-    train.add_argument("--out", type=Path, required=True, metavar="DIR", help="the new bundle")
-    train.add_argument("--recipe", default="field", metavar="NAME", help="field (default) or quick")
-    train.add_argument("--epochs", type=_positive, metavar="N", help="in place of the recipe's")
-    train.add_argument("--seed", type=_natural, default=0, metavar="N")
-    train.add_argument("--name", help="the name it is served under; default: the architecture")
-    train.add_argument(
-        "--credit", action="append", default=[], metavar="TEXT", help="whose photos; may repeat"
-    )
-    train.add_argument(
-        "--skip-unreadable", action="store_true", help="name unreadable files and go on"
-    )
-    _add_device(train)
-
-    evaluate = command("evaluate", "measure a model on labelled photos", "my-model photos.csv")
-    evaluate.add_argument("bundle", metavar="BUNDLE", help="a folder, or a shipped model's name")
-    evaluate.add_argument("data", type=Path, metavar="DATA", help=data_help)
-    evaluate.add_argument(
-        "--split",
-        choices=("train", "val", "test", "all"),
-        help="default: test, or all where the data states no splits",
-    )
-    evaluate.add_argument("--format", choices=("table", "json"), default="table")
-    _add_engine(evaluate)
+    _add_training_commands(command)
+    _add_measuring_commands(command)
 
     benchmark = command("benchmark", "time one image, cold and warm", "--photo leaf.jpg")
     benchmark.add_argument("--photo", type=Path, help="default: a drawn 640x480 JPEG")
@@ -148,3 +128,103 @@ def build_parser() -> argparse.ArgumentParser:
     benchmark.add_argument("--format", choices=("table", "json"), default="table")
     _add_models(benchmark)
     return parser
+
+
+def _add_data(command: argparse.ArgumentParser) -> None:
+    purpose = "a folder per class, or a CSV manifest with the columns path and label"
+    command.add_argument("data", type=Path, metavar="DATA", help=purpose)
+
+
+def _add_bundle(command: argparse.ArgumentParser) -> None:
+    command.add_argument("bundle", metavar="BUNDLE", help="a folder, or a shipped model's name")
+
+
+def _add_split(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--split",
+        choices=("train", "val", "test", "all"),
+        help="default: test, or all where the data states no splits",
+    )
+
+
+def _add_training_commands(command: NewCommand) -> None:
+    audit = command("audit", "find what is wrong with a data set", "photos/")
+    _add_data(audit)
+    audit.add_argument("--format", choices=("table", "json"), default="table")
+
+    train = command(
+        "train", "train a model into a bundle", "photos/ --from ricedra-net --out my-model"
+    )
+    _add_data(train)
+    train.add_argument(
+        "--arch", metavar="NAME", help="ricedra-net or ab-se-densenet; an unknown name lists all"
+    )
+    train.add_argument(
+        "--from", dest="base", metavar="BUNDLE", help="fine-tune this folder or shipped model"
+    )
+    train.add_argument("--out", type=Path, required=True, metavar="DIR", help="the new bundle")
+    train.add_argument(
+        "--recipe", metavar="NAME", help="field (default), quick, ricedra-paper or abse-paper"
+    )
+    overrides = train.add_argument_group("in place of the recipe's")
+    overrides.add_argument("--epochs", type=_positive, metavar="N")
+    overrides.add_argument(
+        "--optimizer", metavar="NAME", help="adabound, adadelta, adagrad, adam, adamw, muon or sgd"
+    )
+    overrides.add_argument("--learning-rate", type=_rate, metavar="RATE")
+    overrides.add_argument("--batch-size", type=_positive, metavar="N", help="for each process")
+    overrides.add_argument("--seed", type=_natural, metavar="N")
+    overrides.add_argument(
+        "--keep-splits",
+        dest="split_by_scene",
+        action="store_false",
+        default=None,
+        help="do not look for scenes that cross splits",
+    )
+    train.add_argument("--name", help="the name it is served under; default: the architecture")
+    train.add_argument(
+        "--credit", action="append", default=[], metavar="TEXT", help="whose photos; may repeat"
+    )
+    train.add_argument(
+        "--skip-unreadable", action="store_true", help="name unreadable files and go on"
+    )
+    _add_device(train)
+
+    export = command("export", "write a model as ONNX, for phones", "my-model --out model.onnx")
+    _add_bundle(export)
+    export.add_argument("--out", type=Path, required=True, metavar="FILE")
+
+
+def _add_measuring_commands(command: NewCommand) -> None:
+    evaluate = command("evaluate", "measure a model on labelled photos", "my-model photos.csv")
+    _add_bundle(evaluate)
+    _add_data(evaluate)
+    _add_split(evaluate)
+    evaluate.add_argument("--format", choices=("table", "json"), default="table")
+    evaluate.add_argument(
+        "--report", type=Path, metavar="FILE.html", help="also write this page, and FILE.json"
+    )
+    _add_engine(evaluate)
+
+    sbg = command("sbg", "copy a test set with its backgrounds removed", "photos.csv --out sbg")
+    _add_data(sbg)
+    _add_split(sbg)
+    sbg.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
+
+    reproduce = command(
+        "reproduce",
+        "run the papers' experiments and write their tables",
+        "--ricedra sethy.csv --abse five-class.csv --out tables",
+    )
+    reproduce.add_argument("--ricedra", type=Path, metavar="DATA", help="RiceDRA-Net's photos")
+    reproduce.add_argument("--abse", type=Path, metavar="DATA", help="AB-SE-DenseNet's photos")
+    reproduce.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
+    reproduce.add_argument("--epochs", type=_positive, metavar="N", help="in place of the papers'")
+    reproduce.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="runs to make, such as 'abse/*/adabound*'; may repeat; an unknown one lists all",
+    )
+    _add_device(reproduce)

@@ -1,6 +1,7 @@
 """From flags to a bundle and an engine."""
 
 from argparse import Namespace
+from pathlib import Path
 
 from models.bundle import SHIPPED, Bundle, default_name, open_bundles
 from models.errors import RiceleafError
@@ -9,6 +10,12 @@ from service.engines import EngineChoice
 
 def engine_choice(arguments: Namespace) -> EngineChoice:
     return EngineChoice(arguments.device, arguments.engine, arguments.precision)
+
+
+def named_bundle(name: str) -> Bundle:
+    """A folder, or else a shipped model."""
+    folder = Path(name)
+    return Bundle(SHIPPED / name if not folder.exists() and (SHIPPED / name).is_dir() else folder)
 
 
 def chosen_bundle(arguments: Namespace) -> Bundle:

@@ -12,7 +12,10 @@ from riceleaf.arguments import build_parser
 
 MISTAKE = 2
 INTERRUPTED = 130
-_EXTRA_PACKAGES = ("torch", "torchvision", "timm", "adabound", "huggingface_hub")
+_EXTRA_PACKAGES = (
+    *("torch", "torchvision", "timm", "adabound", "huggingface_hub", "cv2", "jinja2"),
+    *("matplotlib", "onnx", "onnxruntime", "onnxscript"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,7 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         except ModuleNotFoundError as error:
             if error.name not in _EXTRA_PACKAGES:
                 raise
-            extra = "train" if arguments.command in ("train", "benchmark") else "cuda"
+            serving = arguments.command in ("serve", "predict", "evaluate")
+            extra = "cuda" if serving and error.name == "torch" else "train"
             raise RiceleafError(
                 f"This needs {error.name}, from the '{extra}' extra. In riceleaf's folder, run "
                 f"'make install' or: pip install '.[{extra}]'"

@@ -3,10 +3,11 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from models.bundle import SHIPPED, Bundle
 from tests.pictures import class_folders
-from tests.servers import riceleaf, serving
+from tests.servers import program, riceleaf, serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -56,3 +57,23 @@ def own_bundle(own_photos, tmp_path_factory):
     trained = riceleaf("train", own_photos, "--out", out, *options)
     assert trained.returncode == 0, trained.stderr
     return out
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """A phone-sized page that must raise no script error and call no other host."""
+    with browser.new_context(viewport={"width": 360, "height": 740}) as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", faults.append)
+        context.route(
+            lambda url: not url.startswith(("http://127.0.0.1:", "data:", "blob:", "file:")),
+            lambda route: (faults.append(route.request.url), route.abort()),
+        )
+        yield page
+        assert faults == []

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -7,7 +8,10 @@ from models import bundle as bundles
 from models.bundle import FILES, SHIPPED, Bundle, open_bundles, write_bundle
 from models.cores import usable_cores
 from models.errors import BundleError, RiceleafError
+from models.photo import Photo
+from service.engines import EngineChoice, open_engine
 from tests.conftest import SMALL
+from tests.pictures import jpeg
 
 
 @pytest.fixture
@@ -22,6 +26,15 @@ def edit_card(folder, **changes):
 
 def test_the_shipped_bundles_fit_in_35_mb():
     assert sum(file.stat().st_size for file in SHIPPED.glob("*/*")) <= 35_000_000
+
+
+@pytest.mark.parametrize("engine", ["openvino", "torch"])
+def test_a_format_1_bundle_answers_as_its_release_did(engine):
+    bundle = Bundle(Path(__file__).parent / "bundles/format-1")
+    running = open_engine(bundle, EngineChoice("cpu", engine, "fp32"))
+    decision = bundle.rule.decide(running.run([Photo(jpeg(6), 224).pixels()], alone=True)[0])
+    assert (bundle.card.format_version, decision.likeliest) == (1, "brown_spot")
+    assert [decision.confidence, decision.certainty] == pytest.approx([0.914, 0.427], abs=0.005)
 
 
 @pytest.mark.parametrize("name", [*FILES, "card.json"])

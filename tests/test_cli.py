@@ -1,16 +1,19 @@
 import csv
 import io
 import json
+import pkgutil
 import socket
 
 import pytest
 from PIL import Image
 
+from riceleaf import commands
 from riceleaf.cli import main
 from tests.conftest import OWN_CLASSES
 from tests.pictures import jpeg
 from tests.servers import riceleaf
 
+COMMANDS = [module.name for module in pkgutil.iter_modules(commands.__path__)]
 SMALL_MODEL = ["--model", "ab-se-densenet"]
 
 
@@ -95,7 +98,7 @@ def test_benchmark_times_a_cold_process_and_a_warm_engine(own_bundle, capsys):
     assert row["cold_ms"] > row["warm_ms"] > 0
 
 
-@pytest.mark.parametrize("command", ["serve", "predict", "train", "evaluate", "benchmark"])
+@pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])
@@ -116,6 +119,15 @@ def test_help_has_an_example(command, capsys):
         ("train . --arch ricedra-net --out x --recipe nope", {}, "Unknown recipe"),
         ("train . --arch ricedra-net --out x --epochs 0", {}, "above 0"),
         ("train nowhere --arch ricedra-net --out x", {}, "nowhere does not exist"),
+        ("train . --out x", {}, "--arch"),
+        ("train . --arch ricedra-net --out x --optimizer nope", {}, "Unknown optimizer"),
+        ("train . --arch ricedra-net --out x --learning-rate nan", {}, "above 0"),
+        ("train . --from ab-se-densenet --arch vit --out x", {}, "Leave out --arch"),
+        ("train . --from ab-se-densenet --recipe field --out x", {}, "Leave out --recipe"),
+        ("audit nowhere", {}, "nowhere does not exist"),
+        ("reproduce --out x", {}, "--ricedra"),
+        ("export ab-se-densenet --out .", {}, "already exists"),
+        ("evaluate ab-se-densenet . --report r.json", {}, "r.html"),
         ("evaluate nowhere .", {}, "card.json"),
     ],
 )

@@ -2,11 +2,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from models.errors import RiceleafError
 from training.dataset import Sample, output_labels, read_dataset
 from training.evaluation import Evaluation, Outcome
-from training.splitting import assign_splits
+from training.splitting import SET_ASIDE, SPLITS, assign_splits
 
 CLEAN = "path,label,split\na/1.jpg,blast,train\nb/é 2.jpg,not_rice,val\n"
 
@@ -76,20 +78,44 @@ def scenes(split, count=40, offset=0):
 
 
 def test_no_scene_crosses_a_split():
-    samples = assign_splits(scenes(""), seed=0)
-    assert len({(sample.group, sample.split) for sample in samples}) == 40
-    assert Counter(sample.split for sample in samples) == {"train": 56, "val": 12, "test": 12}
+    splits = assign_splits(scenes(""), seed=0)
+    assert splits[::2] == splits[1::2]
+    assert Counter(splits) == {"train": 56, "val": 12, "test": 12}
 
 
 def test_a_missing_validation_split_comes_from_training_and_never_from_test():
-    samples = assign_splits(scenes("train") + scenes("test", 10, 40), seed=0)
-    assert Counter(sample.split for sample in samples[:80]) == {"train": 68, "val": 12}
-    assert {sample.split for sample in samples[80:]} == {"test"}
+    splits = assign_splits(scenes("train") + scenes("test", 10, 40), seed=0)
+    assert Counter(splits[:80]) == {"train": 68, "val": 12}
+    assert set(splits[80:]) == {"test"}
 
 
-def test_stated_splits_stand():
-    samples = scenes("train") + scenes("val", 4, 38)
-    assert assign_splits(samples, seed=0) == samples
+def test_stated_splits_stand_but_for_photos_that_leak():
+    samples = scenes("train") + scenes("val", 6, 38)
+    assert assign_splits(samples, seed=0) == ["train"] * 80 + [SET_ASIDE] * 4 + ["val"] * 8
+    assert assign_splits(samples, seed=0, keep_leaks=True) == [each.split for each in samples]
+
+
+def test_a_test_split_of_copies_is_replaced_and_never_trained_on():
+    splits = assign_splits(scenes("train") + scenes("test", 10), seed=0)
+    assert Counter(splits[:80]) == {"train": 56, "val": 12, "test": 12}
+    assert set(splits[80:]) == {SET_ASIDE}
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.sampled_from(["", *SPLITS])), max_size=60))
+def test_whatever_is_stated_no_scene_crosses_a_split(rows):
+    samples = scenes("train", 4, 40) + [Sample(Path(), "ab"[n % 2], s, str(n)) for n, s in rows]
+    pairs = list(zip(samples, assign_splits(samples, seed=0), strict=True))
+    placed = {(sample.group, split) for sample, split in pairs if split != SET_ASIDE}
+    assert len(placed) == len({group for group, _ in placed})
+    assert all(split in (s.split, SET_ASIDE) for s, split in pairs if s.split in ("val", "test"))
+
+
+def test_a_label_takes_the_spelling_of_a_known_class(tmp_path):
+    data = manifest(tmp_path, "path,label\na.jpg,Brown Spot\nb.jpg,Leaf Scald\n")
+    assert [each.label for each in read_dataset(data, ["brown_spot"])] == [
+        "brown_spot",
+        "Leaf Scald",
+    ]
 
 
 def test_figures_against_a_count_by_hand():

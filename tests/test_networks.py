@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+import timm
 import torch
 
 from models.networks import ARCHITECTURES, build_network
 from models.networks.attention import ResAttention, SqueezeExcite
 from models.networks.dense import transition
+from models.scores import reference_pixels
+from training import pretrained
+from training.recipes import IMAGENET_WEIGHTS
 
 
 def test_ricedra_net_has_the_papers_parameter_count():
@@ -21,11 +25,33 @@ def test_squeeze_excitation_placements(architecture, count):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_every_network_ends_in_a_7x7_map(architecture):
-    network = build_network(architecture, 5).eval()
-    logits, _, maps = network(torch.zeros(2, 224, 224, 3, dtype=torch.uint8))
-    assert maps.shape == (2, 5, 7, 7)
-    torch.testing.assert_close(maps.mean(dim=(2, 3)) + network.classifier.bias, logits)
+def test_every_networks_maps_are_autograds_grad_cam(architecture):
+    torch.manual_seed(0)
+    network, pixels = build_network(architecture, 5).eval(), torch.from_numpy(reference_pixels(224))
+    with torch.no_grad():
+        logits, _, maps = network(pixels[None])
+        features = network.feature_map(pixels[None])
+    trained_logits = network.classifier(network.pooled(features.requires_grad_()))
+    (gradient,) = torch.autograd.grad(trained_logits[0, 3], features)
+    expected = (gradient.sum(dim=(2, 3), keepdim=True) * features).sum(dim=1)
+    assert maps.shape[-1] == {"alexnet": 6, "vit": 14}.get(architecture, 7)
+    torch.testing.assert_close(trained_logits, logits)
+    torch.testing.assert_close(
+        maps[:, 3], expected, rtol=0, atol=1e-3 * expected.abs().max().item()
+    )
+
+
+@pytest.mark.parametrize("architecture", sorted(IMAGENET_WEIGHTS.keys() - {"ricedra-net-7x7"}))
+def test_published_weights_fill_all_but_the_new_layers(architecture, monkeypatch):
+    repository = IMAGENET_WEIGHTS[architecture]
+    with torch.device("meta"):
+        published = timm.create_model(repository.removeprefix("timm/"))
+        network = build_network(architecture, 5)
+    assert published.pretrained_cfg["hf_hub_id"] == repository
+    monkeypatch.setattr(pretrained, "download", str)
+    monkeypatch.setattr(pretrained, "load_file", lambda _: published.state_dict())
+    left = network.state_dict().keys() - pretrained.load_starting_weights(network, repository)
+    assert all(name.startswith(("classifier.", "features.attention")) for name in left)
 
 
 def test_pooling_first_keeps_a_transitions_result():

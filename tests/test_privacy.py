@@ -57,10 +57,14 @@ def test_serving_contacts_nobody_and_writes_nothing(home):
     assert list(home.iterdir()) == []
 
 
-def test_training_and_predicting_contact_nobody(home, own_photos, tmp_path):
+def test_the_commands_contact_nobody(home, own_photos, tmp_path):
     out = tmp_path / "out"
     options = ["--arch", "ab-se-densenet", "--recipe", "quick", "--epochs", "1", "--out", out]
-    for arguments in (["train", own_photos, *options], ["predict", own_photos, "--models", out]):
+    for arguments in (
+        ["train", own_photos, *options],
+        ["predict", own_photos, "--models", out],
+        ["export", out, "--out", tmp_path / "model.onnx"],
+    ):
         command = [sys.executable, "-c", RICELEAF, *arguments]
         subprocess.run(command, env=outside_ci(home, device="cpu"), check=True, capture_output=True)
     assert list(home.iterdir()) == []

@@ -1,22 +1,38 @@
+import copy
+import json
 import shutil
+import subprocess
+import sys
+import warnings
 from dataclasses import replace
 
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from safetensors.torch import load_file
 
 from models.bundle import Bundle
 from models.errors import RiceleafError
+from models.networks.baselines import MlpNetwork
 from models.networks.weights import load_network
-from tests.conftest import OWN_CLASSES
+from riceleaf.cli import main
+from tests.conftest import OWN_CLASSES, SMALL
 from tests.pictures import leaf, saved
-from tests.servers import serving
+from tests.servers import free_port, serving
 from training import framing
 from training.checkpoint import Checkpoint
+from training.dataset import read_dataset
+from training.fitting import Plan, batches
+from training.loop import Trainer
+from training.objective import Objective
+from training.optimizers import OPTIMIZERS, build_optimizer
+from training.preparation import prepare, with_scenes
 from training.pretrained import download
-from training.recipes import named_recipe
+from training.processes import Processes
+from training.recipes import Recipe, named_recipe
 from training.run import Run, train
+
+CPU = torch.device("cpu")
 
 
 def tiny_run(data, out, architecture="ab-se-densenet", recipe="quick", device="cpu"):
@@ -38,13 +54,24 @@ def test_a_trained_bundle_serves_its_own_classes(own_bundle):
         ] * 2
 
 
-def test_a_stopped_run_resumes_to_the_same_bundle(own_photos, tmp_path, monkeypatch):
-    whole = train(tiny_run(own_photos, tmp_path / "whole"))
-    run, save, saves = tiny_run(own_photos, tmp_path / "stopped"), Checkpoint.save, []
+@pytest.mark.parametrize(
+    ("architecture", "recipe"),
+    [
+        ("ab-se-densenet", "quick"),
+        ("ab-se-densenet", "abse-paper"),
+        ("eca-densenet", "ricedra-paper"),
+    ],
+)
+def test_a_stopped_run_resumes_to_the_same_bundle(
+    own_photos, tmp_path, monkeypatch, architecture, recipe
+):
+    run = tiny_run(own_photos, tmp_path / "stopped", architecture, recipe)
+    whole = train(replace(run, out=tmp_path / "whole"))
+    save, saves = Checkpoint.save, []
 
-    def save_and_stop_once(self, trainer, step):
-        save(self, trainer, step)
-        saves.append(step)
+    def save_and_stop_once(self, state):
+        save(self, state)
+        saves.append(len(state["history"]))
         if len(saves) == 1:
             raise KeyboardInterrupt
 
@@ -54,8 +81,98 @@ def test_a_stopped_run_resumes_to_the_same_bundle(own_photos, tmp_path, monkeypa
     assert not run.out.exists()
     with pytest.raises(RiceleafError, match="other data or options"):
         train(replace(run, recipe=replace(run.recipe, seed=1)))
-    assert train(run).files["weights.safetensors"] == whole.files["weights.safetensors"]
-    assert saves == [8, 16]
+    resumed = train(run)
+    assert resumed.files["weights.safetensors"] == whole.files["weights.safetensors"]
+    assert resumed.history == whole.history
+    assert saves == [1, 2]
+
+
+def test_dropout_draws_the_same_after_a_resume():
+    recipe = Recipe("sgd", 0.01, epochs=1, batch_size=2)
+    batch = [torch.full((2, 8, 8, 3), 9, dtype=torch.uint8), *torch.eye(3, 2, dtype=torch.long)]
+
+    def trainer():
+        torch.manual_seed(0)
+        network = MlpNetwork(torch.nn.Sequential(torch.nn.Conv2d(3, 2, 3)), 2, 1, 2)
+        return Trainer(Objective(network, recipe, None), set(), recipe, 9, Processes(CPU))
+
+    first, second = trainer(), trainer()
+    list(first.steps([batch]))
+    second.load_state_dict(copy.deepcopy(first.state_dict()))
+    assert torch.equal(*first.steps([batch]), *second.steps([batch]))
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_every_optimizer_lowers_a_loss(optimizer):
+    torch.manual_seed(0)
+    layer, x = torch.nn.Linear(16, 16), torch.randn(64, 16)
+    recipe = Recipe(optimizer, 1 if optimizer == "adadelta" else 0.01, epochs=1, batch_size=1)
+    stepper, losses = build_optimizer(layer.named_parameters(), set(), recipe), []
+    for _ in range(30):
+        stepper.zero_grad()
+        losses.append((layer(x) - x).square().sum(dim=1).mean())
+        losses[-1].backward()
+        with warnings.catch_warnings(action="ignore"):
+            stepper.step()
+    assert losses[-1] < 0.9 * losses[0]
+
+
+def test_copies_of_a_photo_stay_in_one_split(own_photos, tmp_path):
+    data = shutil.copytree(own_photos, tmp_path / "data")
+    for path in list(data.glob("*/*.jpg")):
+        with Image.open(path) as photo:
+            ImageOps.mirror(photo).save(path.with_suffix(".png"))
+    photos = with_scenes(prepare(read_dataset(data), tmp_path / "copies", skip_unreadable=False))
+    groups = {(photo.sample.path.with_suffix(""), photo.sample.group) for photo in photos}
+    assert len(groups) == len({group for _, group in groups}) == 28
+
+
+def test_fine_tuning_learns_a_new_class_and_keeps_the_old(own_photos, tmp_path, capsys):
+    out = tmp_path / "out"
+    options = ["--from", "ab-se-densenet", "--epochs", "4", "--batch-size", "4", "--out", str(out)]
+    assert main(["train", str(own_photos), *options]) == 0
+    base, tuned = Bundle(SMALL).card, Bundle(out).card
+    assert tuned.outputs == sorted([*base.classes, *OWN_CLASSES]) + base.no_class_labels
+    assert tuned.metrics["test"]["accuracy"] == 1
+    assert tuned.calibration.diagnose_threshold >= base.calibration.diagnose_threshold
+    Image.new("RGB", (320, 240), "navy").save(tmp_path / "sky.png")
+    capsys.readouterr()
+    main(["predict", str(tmp_path / "sky.png"), "--models", str(out), "--format", "json"])
+    assert json.loads(capsys.readouterr().out)[0]["status"] == "not_rice"
+
+
+def test_two_processes_train_one_bundle(own_photos, tmp_path):
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    launch += ["--master-addr=127.0.0.1", f"--master-port={free_port()}", "-m", "riceleaf"]
+    options = ["--arch", "ab-se-densenet", "--recipe", "quick", "--epochs", "3", "--device", "cpu"]
+    command = [
+        *launch,
+        "train",
+        own_photos,
+        *options,
+        "--batch-size",
+        "4",
+        "--out",
+        tmp_path / "out",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("Serve it with") == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert Bundle(tmp_path / "out").card.metrics["test"]["accuracy"] == 1
+
+
+def test_processes_share_out_each_steps_views(own_photos, tmp_path):
+    samples = [replace(sample, split="train") for sample in read_dataset(own_photos)]
+    recipe = replace(named_recipe("abse-paper", "ab-se-densenet"), side=32, batch_size=7)
+    plan = Plan("", recipe, sorted(OWN_CLASSES), prepare(samples, tmp_path, skip_unreadable=False))
+    seen = [
+        photo
+        for rank in range(2)
+        for batch in batches(plan, Processes(CPU, rank, 2), range(2))
+        for photo in batch.photo.tolist()
+    ]
+    assert sorted(seen) == list(range(28))
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -1,33 +1,12 @@
-import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.conftest import OWN_CLASSES
 from tests.pictures import leaf, saved
-from tests.servers import program, serving
+from tests.servers import serving
 from tests.test_http import PHOTO
 
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
-
-
-@pytest.fixture
-def page(browser):
-    """A phone-sized page that must raise no script error and call no other host."""
-    with browser.new_context(viewport={"width": 360, "height": 740}) as context:
-        page, faults = context.new_page(), []
-        page.on("pageerror", faults.append)
-        context.route(
-            lambda url: not url.startswith(("http://127.0.0.1:", "data:", "blob:")),
-            lambda route: (faults.append(route.request.url), route.abort()),
-        )
-        yield page
-        assert faults == []
 
 
 def upload(name, data):

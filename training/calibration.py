@@ -12,6 +12,8 @@ from models.labels import NO_CLASS_LABELS, NOT_RICE, OTHER_PROBLEM
 from models.scores import Floats, Scores
 
 PROTOTYPES_PER_CLASS = 32
+# Higher trusts the softmax on strange photos; lower refuses clear photos for being unusual.
+PROBABILITY_POWER = 3
 # A threshold picked where validation just reaches the goal falls short on new photos, so the
 # share of wrong diagnoses is held a third under the 3% that is wanted.
 MOST_WRONG = 0.02
@@ -20,11 +22,18 @@ NOT_RICE_PRECISION = 0.95
 NEVER = 2.0  # Above any probability or certainty.
 
 
-def fit_prototypes(features: Floats, labels: list[str], classes: list[str]) -> Prototypes:
-    centre = features.mean(axis=0)
-    directions = _unit(features - centre)
+def fit_prototypes(
+    features: Floats, labels: list[str], outputs: list[str], base: DecisionRule | None = None
+) -> Prototypes:
+    """A fine-tuned model keeps its `base`'s prototypes among the points that it clusters."""
     names = np.array(labels)
-    return Prototypes(centre, np.stack([_cluster(directions[names == name]) for name in classes]))
+    centre = base.prototypes.centre if base else features[~np.isin(names, NO_CLASS_LABELS)].mean(0)
+    directions = _unit(features - centre)
+    if base:
+        rows, count, _ = base.prototypes.directions.shape
+        directions = np.concatenate([directions, *base.prototypes.directions])
+        names = np.append(names, np.repeat([*base.classes, *base.no_class_labels][:rows], count))
+    return Prototypes(centre, np.stack([_cluster(directions[names == name]) for name in outputs]))
 
 
 def _unit(vectors: Floats) -> Floats:
@@ -33,7 +42,9 @@ def _unit(vectors: Floats) -> Floats:
 
 
 def _cluster(points: Floats) -> Floats:
-    """k-means on the sphere. With few points, some centres repeat."""
+    """k-means on the sphere. With few points, some centres repeat, and with none they are zero."""
+    if not len(points):
+        return np.zeros((PROTOTYPES_PER_CLASS, points.shape[1]), points.dtype)
     centres: Floats = points[np.linspace(0, len(points) - 1, PROTOTYPES_PER_CLASS).astype(int)]
     for _ in range(20):
         nearest = (points @ centres.T).argmax(axis=1)
@@ -44,23 +55,33 @@ def _cluster(points: Floats) -> Floats:
 
 
 def fit_rule(
-    scores: list[Scores], labels: list[str], outputs: list[str], prototypes: Prototypes
+    scores: list[Scores],
+    labels: list[str],
+    outputs: list[str],
+    prototypes: Prototypes,
+    base: DecisionRule | None = None,
 ) -> DecisionRule:
+    """A fine-tuned model is never bolder than its `base`, which was calibrated on more photos."""
     classes = [label for label in outputs if label not in NO_CLASS_LABELS]
     logits = np.array([each.logits for each in scores], np.float64)
     targets = np.array([outputs.index(label) for label in labels])
     has_class = targets < len(classes)
     temperature = fit_temperature(logits[has_class, : len(classes)], targets[has_class])
+    if base:
+        temperature = max(temperature, base.calibration.temperature)
     names = np.array(labels)
 
-    not_rice_threshold = 0.5
+    not_rice_threshold = base.calibration.not_rice_threshold if base else 0.5
     if NOT_RICE in labels:
         chances = softmax(logits / temperature)[:, outputs.index(NOT_RICE)]
         limits = [(names != NOT_RICE, 1 - NOT_RICE_PRECISION, None)]
-        not_rice_threshold = max(0.5, lowest_threshold(chances, limits))
+        not_rice_threshold = max(not_rice_threshold, lowest_threshold(chances, limits))
 
     calibration = Calibration(
-        temperature=temperature, diagnose_threshold=NEVER, not_rice_threshold=not_rice_threshold
+        temperature=temperature,
+        diagnose_threshold=NEVER,
+        not_rice_threshold=not_rice_threshold,
+        probability_power=base.calibration.probability_power if base else PROBABILITY_POWER,
     )
     rule = DecisionRule(classes, outputs[len(classes) :], calibration, prototypes)
     decisions = [rule.decide(each) for each in scores]
@@ -75,6 +96,8 @@ def fit_rule(
             ),
         ],
     )
+    if base and base.calibration.diagnose_threshold < NEVER:
+        threshold = max(threshold, base.calibration.diagnose_threshold)
     return replace(
         rule, calibration=calibration.model_copy(update={"diagnose_threshold": threshold})
     )

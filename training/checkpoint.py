@@ -6,7 +6,6 @@ from typing import Any
 import torch
 
 from models.errors import RiceleafError
-from training.loop import Trainer
 
 
 class Checkpoint:
@@ -15,22 +14,22 @@ class Checkpoint:
         self._path = folder / "checkpoint.pt"
         self._fingerprint = fingerprint
 
-    def load(self) -> tuple[int, dict[str, Any]]:
-        """The number of steps already done, and the trainer's state after them."""
+    def load(self) -> dict[str, Any]:
+        """What was last saved, or nothing."""
         if not self._path.exists():
-            return 0, {}
-        saved = torch.load(self._path, map_location="cpu", weights_only=True)
-        if saved["fingerprint"] != self._fingerprint:
+            return {}
+        saved: dict[str, Any] = torch.load(self._path, map_location="cpu", weights_only=True)
+        if saved.pop("fingerprint") != self._fingerprint:
             raise RiceleafError(
                 f"{self._path.parent} holds a stopped run with other data or options. "
                 "Repeat that run's command to resume it, or remove the folder."
             )
-        return saved["step"], saved["trainer"]
+        return saved
 
-    def save(self, trainer: Trainer, step: int) -> None:
+    def save(self, state: dict[str, Any]) -> None:
         unfinished = self._path.with_suffix(".tmp")
-        state = {"fingerprint": self._fingerprint, "step": step, "trainer": trainer.state_dict()}
-        torch.save(state, unfinished)
+        unfinished.parent.mkdir(parents=True, exist_ok=True)
+        torch.save({**state, "fingerprint": self._fingerprint}, unfinished)
         unfinished.replace(self._path)
 
     def remove(self) -> None:

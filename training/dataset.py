@@ -4,8 +4,8 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from models.errors import RiceleafError
@@ -33,19 +33,31 @@ class Sample:
     source: str = ""
 
 
-def read_dataset(data: Path) -> list[Sample]:
+def read_dataset(data: Path, known: Sequence[str] = ()) -> list[Sample]:
+    """A label that is spelled like one of `known`, such as "Brown Spot", becomes that one."""
     if not data.exists():
         raise RiceleafError(f"{data} does not exist. Give a folder per class or a CSV manifest.")
     samples = list(_read_folder(data) if data.is_dir() else _read_manifest(data))
     if not samples:
         raise RiceleafError(f"{data} holds no labelled photos. Put each class in its own folder.")
+    usual = {_spelling(label): label for label in known}
+    samples = [replace(s, label=usual.get(_spelling(s.label), s.label)) for s in samples]
     _check_spellings({sample.label for sample in samples})
     return samples
 
 
-def output_labels(samples: list[Sample]) -> list[str]:
+def read_split(data: Path, split: str | None, known: Sequence[str] = ()) -> list[Sample]:
+    """Unless `split` says otherwise, the test split, or all where the data states no splits."""
+    samples = read_dataset(data, known)
+    split = split or ("test" if any(sample.split for sample in samples) else "all")
+    if chosen := [sample for sample in samples if split in ("all", sample.split)]:
+        return chosen
+    raise RiceleafError(f"{data} has no {split} split. Choose another with --split.")
+
+
+def output_labels(samples: list[Sample], known: Sequence[str] = ()) -> list[str]:
     """The network's outputs: the classes in name order, then the labels that get no class."""
-    labels = {sample.label for sample in samples}
+    labels = {sample.label for sample in samples}.union(known)
     classes = sorted(labels.difference(NO_CLASS_LABELS))
     if len(classes) < 2:
         raise RiceleafError(f"Training needs at least two classes, and the data has {classes}.")

@@ -58,11 +58,14 @@ class Evaluation:
             "calibration_error": self._calibration_error(counts * self._has_class),
         }
 
+    def overall(self) -> dict[str, object]:
+        return self._with_intervals(np.ones(len(self._labels), bool))
+
     def report(self) -> dict[str, dict[str, dict[str, object]]]:
         """Figures with 95% intervals: overall, for each label and for each source."""
         sources = [name for name in np.unique(self._sources).tolist() if name]
         return {
-            "overall": {"all": self._with_intervals(np.ones(len(self._labels), bool))},
+            "overall": {"all": self.overall()},
             "by_label": {
                 name: self._with_intervals(self._labels == name)
                 for name in np.unique(self._labels).tolist()
@@ -89,6 +92,10 @@ class Evaluation:
     def _calibration_error(self, counts: NDArray[np.int64]) -> float | None:
         if not counts.any():
             return None
-        bins = np.minimum(self._confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+        bins = confidence_bins(self._confidence)
         gaps = np.bincount(bins, counts * (self._confidence - self._right))
         return float(np.abs(gaps).sum() / counts.sum())
+
+
+def confidence_bins(confidence: NDArray[np.float64]) -> NDArray[np.int64]:
+    return np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.int64)

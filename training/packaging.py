@@ -1,6 +1,8 @@
 """From a trained network to a bundle: round, export, calibrate, measure, write."""
 
 import random
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import numpy as np
 import torch
 
 from models import bundle
-from models.card import Card, DataRecord, Preprocessing
+from models.card import Card, DataRecord, Epoch, Preprocessing
 from models.decision import DecisionRule
 from models.errors import RiceleafError
 from models.labels import NO_CLASS_LABELS
@@ -16,10 +18,11 @@ from models.networks import Network
 from models.networks.weights import restore_network, save_weights
 from models.scores import Scores, reference_pixels
 from training.calibration import fit_prototypes, fit_rule
-from training.dataset import Sample, output_labels
+from training.dataset import Sample
 from training.evaluation import Evaluation, Figures, Outcome
 from training.export import export_graph
-from training.recipes import Recipe
+from training.fitting import Plan
+from training.preparation import data_hash
 from training.scoring import score
 
 # More photos than this barely move a class's prototypes.
@@ -27,16 +30,10 @@ MOST_PROTOTYPE_PHOTOS = 400
 
 
 def package(
-    trained: Network,
-    samples: list[Sample],
-    out: Path,
-    *,
-    name: str,
-    architecture: str,
-    recipe: Recipe,
-    data: DataRecord,
+    trained: Network, plan: Plan, history: list[Epoch], out: Path, name: str, credit: Sequence[str]
 ) -> Card:
-    outputs, side = output_labels(samples), recipe.side
+    architecture, recipe = plan.architecture, plan.recipe
+    outputs, side = plan.labels, recipe.side
     classes = [label for label in outputs if label not in NO_CLASS_LABELS]
     # Everything below uses the weights as they are stored, so the card describes what is served.
     weights = save_weights(trained)
@@ -48,15 +45,16 @@ def package(
     files = {bundle.WEIGHTS: weights, **export_graph(network, side)}
     network.to(trained.classifier.weight.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    typical = _typical_photos(samples, classes, recipe.seed)
+    typical = _typical_photos(plan.samples("train"), outputs, recipe.seed)
     features = np.array([each.features for each in score(network, typical, side, "Prototypes")])
-    prototypes = fit_prototypes(features, [sample.label for sample in typical], classes)
+    base = plan.base.rule if plan.base else None
+    prototypes = fit_prototypes(features, [sample.label for sample in typical], outputs, base)
     files[bundle.PROTOTYPES] = bundle.save_prototypes(prototypes)
 
-    validation, test = ([s for s in samples if s.split == split] for split in ("val", "test"))
+    validation, test = plan.samples("val"), plan.samples("test")
     scores = score(network, validation, side, "Calibrating")
     stored = bundle.load_prototypes(files[bundle.PROTOTYPES])
-    rule = fit_rule(scores, [sample.label for sample in validation], outputs, stored)
+    rule = fit_rule(scores, [sample.label for sample in validation], outputs, stored, base)
     metrics = {"val": _figures(rule, validation, scores)}
     if test:
         metrics["test"] = _figures(rule, test, score(network, test, side, "Testing"))
@@ -72,8 +70,13 @@ def package(
         preprocessing=Preprocessing(side=side),
         calibration=rule.calibration,
         reference_logits=reference.tolist(),
-        recipe=asdict(recipe),
-        data=data,
+        recipe=asdict(recipe) | ({"base_version": plan.base.card.version} if plan.base else {}),
+        data=DataRecord(
+            sha256=data_hash(plan.photos),
+            photos=Counter(photo.sample.split for photo in plan.photos),
+            credit=[*(plan.base.card.data.credit if plan.base else ()), *credit],
+        ),
+        history=history,
         metrics=metrics,
         files=hashes,
     )
@@ -81,13 +84,13 @@ def package(
     return card
 
 
-def _typical_photos(samples: list[Sample], classes: list[str], seed: int) -> list[Sample]:
-    """Training photos of each class, every scene's first before any scene's second."""
-    shuffled = [sample for sample in samples if sample.split == "train"]
+def _typical_photos(samples: list[Sample], labels: list[str], seed: int) -> list[Sample]:
+    """Training photos of each label, every scene's first before any scene's second."""
+    shuffled = samples.copy()
     random.Random(seed).shuffle(shuffled)
     firsts = set({(sample.label, sample.group): sample for sample in shuffled}.values())
     shuffled.sort(key=lambda sample: sample not in firsts)
-    by_class = ([sample for sample in shuffled if sample.label == name] for name in classes)
+    by_class = ([sample for sample in shuffled if sample.label == name] for name in labels)
     return [sample for photos in by_class for sample in photos[:MOST_PROTOTYPE_PHOTOS]]
 
 

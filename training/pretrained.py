@@ -24,11 +24,12 @@ def download(repository: str) -> str:
 
 def load_starting_weights(network: Network, repository: str) -> set[str]:
     """Loads all but the classifier, and returns the names of what it loaded."""
+    own = network.state_dict()
     weights = {
-        name: tensor
-        for name, tensor in load_file(download(repository)).items()
-        if name.startswith("features.")
+        name: tensor.reshape(own[name].shape)  # timm keeps VGG's hidden layers as convolutions.
+        for key, tensor in load_file(download(repository)).items()
+        for name in (key, f"features.timm.model.{key}")
+        if name in own and not name.startswith("classifier.")
     }
-    if unused := network.load_state_dict(weights, strict=False).unexpected_keys:
-        raise RiceleafError(f"{repository} does not fit this architecture: it has {unused[0]}.")
+    network.load_state_dict(weights, strict=False)
     return set(weights)

@@ -17,18 +17,20 @@ from training.precision import mixed_precision
 
 
 def pixel_batches(
-    samples: list[Sample], side: int, device: torch.device, purpose: str
+    samples: list[Sample], side: int, device: torch.device, purpose: str | None
 ) -> Iterator[Tensor]:
     size = 64 if device.type == "cuda" else 8  # Small batches stay in a CPU's cache.
     with ThreadPoolExecutor(usable_cores()) as readers:
-        for start in tqdm(range(0, len(samples), size), purpose, unit="batch"):
+        for start in tqdm(range(0, len(samples), size), purpose, unit="batch", disable=not purpose):
             batch = samples[start : start + size]
             pixels = readers.map(lambda each: Photo.from_file(each.path, side).pixels(), batch)
             yield torch.from_numpy(np.stack(list(pixels))).to(device)
 
 
 @torch.inference_mode()
-def score(network: Network, samples: list[Sample], side: int, purpose: str) -> list[Scores]:
+def score(
+    network: Network, samples: list[Sample], side: int, purpose: str | None = None
+) -> list[Scores]:
     device = network.classifier.weight.device
     scores = []
     for pixels in pixel_batches(samples, side, device, purpose):

@@ -1,10 +1,13 @@
 """The augmented views that a network trains on, and the order they come in."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 from PIL import Image
 from torch.utils.data import Dataset
 
@@ -12,6 +15,7 @@ from models.labels import NOT_RICE
 from models.photo import Pixels
 from training import camera, framing
 from training.dataset import Sample
+from training.paper_views import PAPER_AUGMENTATIONS
 from training.preparation import TrainingPhoto
 from training.recipes import Recipe
 
@@ -25,30 +29,77 @@ class View(NamedTuple):
     reframed: bool  # The view no longer looks like its photo as a whole.
 
 
-class Views(Dataset[View]):
+def views(
+    photos: list[TrainingPhoto], labels: list[str], recipe: Recipe, steps: int, step_photos: int
+) -> "Views":
+    kind = FieldViews if recipe.augmentation == "field" else PaperViews
+    return kind(photos, labels, recipe, round(recipe.small_share * steps) * step_photos)
+
+
+class Views(Dataset[View], ABC):
     """View `n` depends on the seed and `n` alone, so a resumed run sees the same ones."""
 
     def __init__(
-        self, photos: list[TrainingPhoto], labels: list[str], recipe: Recipe, steps: int
+        self, photos: list[TrainingPhoto], labels: list[str], recipe: Recipe, small_views: int
     ) -> None:
-        self._small_views = round(recipe.small_share * steps) * recipe.batch_size
         self._photos = photos
         self._targets = {label: index for index, label in enumerate(labels)}
         self._recipe = recipe
-        self._cumulative = np.cumsum(sampling_weights([photo.sample for photo in photos]))
-        self._outdoors = [photo for photo in photos if not photo.on_paper] or photos
-        self._healthy = [photo for photo in self._outdoors if photo.sample.label == "healthy"]
+        self._small_views = small_views
 
     def __getitem__(self, index: int) -> View:
         random = np.random.default_rng([self._recipe.seed, index])
-        chosen = int(self._cumulative.searchsorted(random.random() * self._cumulative[-1]))
+        chosen = self._choose(index, random)
         photo = self._photos[chosen]
         side = self._recipe.side
         if index < self._small_views:
             side = min(side, SMALL_SIDE)
-        image, reframed = self._frame(photo, side, random)
-        image = camera.degrade(camera.relight(camera.turn(image, random), random), random)
+        image, reframed = self._draw(photo, side, random)
         return View(np.array(image), self._targets[photo.sample.label], chosen, reframed)
+
+    @abstractmethod
+    def _choose(self, index: int, random: Generator) -> int: ...
+
+    @abstractmethod
+    def _draw(
+        self, photo: TrainingPhoto, side: int, random: Generator
+    ) -> tuple[Image.Image, bool]: ...
+
+
+class PaperViews(Views):
+    """Every photo once an epoch, whole."""
+
+    def _choose(self, index: int, random: Generator) -> int:
+        epoch, place = divmod(index, len(self._photos))
+        return int(_shuffled(len(self._photos), self._recipe.seed, epoch)[place])
+
+    def _draw(self, photo: TrainingPhoto, side: int, random: Generator) -> tuple[Image.Image, bool]:
+        image = Image.open(photo.small_copy).resize((side, side), Image.Resampling.BICUBIC)
+        return PAPER_AUGMENTATIONS[self._recipe.augmentation](image, random), False
+
+
+@lru_cache(maxsize=2)
+def _shuffled(count: int, seed: int, epoch: int) -> NDArray[np.int64]:
+    return np.random.default_rng([seed, epoch]).permutation(count)
+
+
+class FieldViews(Views):
+    """Photos drawn by scene, source and class, as other photographers might have framed them."""
+
+    def __init__(
+        self, photos: list[TrainingPhoto], labels: list[str], recipe: Recipe, small_views: int
+    ) -> None:
+        super().__init__(photos, labels, recipe, small_views)
+        self._cumulative = np.cumsum(sampling_weights([photo.sample for photo in photos]))
+        self._outdoors = [photo for photo in photos if not photo.on_paper] or photos
+        self._healthy = [photo for photo in self._outdoors if photo.sample.label == "healthy"]
+
+    def _choose(self, index: int, random: Generator) -> int:
+        return int(self._cumulative.searchsorted(random.random() * self._cumulative[-1]))
+
+    def _draw(self, photo: TrainingPhoto, side: int, random: Generator) -> tuple[Image.Image, bool]:
+        image, reframed = self._frame(photo, side, random)
+        return camera.degrade(camera.relight(camera.turn(image, random), random), random), reframed
 
     def _frame(
         self, photo: TrainingPhoto, side: int, random: Generator

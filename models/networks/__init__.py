@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
+from torch import nn
+
 from models.errors import RiceleafError
-from models.networks.attention import Cbam, Eca, SqueezeExcite
+from models.networks.attention import Cbam, Eca, ResAttention, SqueezeExcite
+from models.networks.baselines import alexnet, timm_network, vgg19
 from models.networks.dense import Network
 from models.networks.ricedra import ricedra_net
 from models.networks.se_densenet import se_densenet
@@ -13,6 +16,7 @@ __all__ = ["ARCHITECTURES", "Network", "build_network", "check_architecture"]
 
 ARCHITECTURES: dict[str, Callable[[int], Network]] = {
     "ricedra-net": ricedra_net,
+    "ricedra-net-7x7": partial(ricedra_net, attention=partial(ResAttention, kernel=7)),
     "ab-se-densenet": partial(
         se_densenet, after_transitions=SqueezeExcite, inside_blocks=SqueezeExcite
     ),
@@ -21,6 +25,13 @@ ARCHITECTURES: dict[str, Callable[[int], Network]] = {
     "small-densenet": se_densenet,
     "eca-densenet": partial(se_densenet, after_transitions=Eca, inside_blocks=Eca),
     "cbam-densenet": partial(se_densenet, after_transitions=Cbam, inside_blocks=Cbam),
+    "densenet-121": partial(ricedra_net, attention=nn.Identity),
+    "alexnet": alexnet,
+    "vgg-19": vgg19,
+    "mobilenet-v2": partial(timm_network, "mobilenetv2_100"),
+    "resnet-50": partial(timm_network, "resnet50"),
+    "resnet-101": partial(timm_network, "resnet101"),
+    "vit": partial(timm_network, "vit_base_patch16_224", dynamic_img_size=True),
 }
 
 

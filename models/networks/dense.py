@@ -1,4 +1,4 @@
-"""The parts that both networks share."""
+"""The parts that the networks share."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -71,6 +71,10 @@ class Network(nn.Module):
         features: Tensor = self.features(normalised.to(precision).permute(0, 3, 1, 2))
         return features
 
+    def pooled(self, feature_map: Tensor) -> Tensor:
+        """What the classifier reads."""
+        return feature_map.mean(dim=(2, 3), dtype=torch.float32)
+
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The fields of `Scores`, each with a batch axis in front.
 
@@ -78,6 +82,6 @@ class Network(nn.Module):
         so the maps need no backward pass.
         """
         feature_map = self.feature_map(pixels).float()
-        features = feature_map.mean(dim=(2, 3))
+        features = self.pooled(feature_map)
         maps = nn.functional.conv2d(feature_map, self.classifier.weight[:, :, None, None])
         return self.classifier(features), features, maps

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from models.networks.attention import ResAttention
+from models.networks.attention import Attention, ResAttention
 from models.networks.dense import (
     BOTTLENECK,
     GROWTH,
@@ -20,7 +20,7 @@ def _layer(channels: int) -> nn.Module:
     return dense_layer(channels, conv2=nn.Conv2d(BOTTLENECK, GROWTH, 3, padding=1, bias=False))
 
 
-def ricedra_net(outputs: int, kernel: int = 3) -> Network:
+def ricedra_net(outputs: int, attention: Attention = ResAttention) -> Network:
     """Layers carry DenseNet-121's usual names, so its ImageNet weights load unchanged."""
     channels = 64
     features = sequence(
@@ -32,7 +32,7 @@ def ricedra_net(outputs: int, kernel: int = 3) -> Network:
     for stage, depth in enumerate(BLOCK_DEPTHS, start=1):
         features.add_module(f"denseblock{stage}", DenseBlock(channels, depth, _layer))
         channels += depth * GROWTH
-        features.add_module(f"attention{stage}", ResAttention(channels, kernel))
+        features.add_module(f"attention{stage}", attention(channels))
         if stage < len(BLOCK_DEPTHS):
             features.add_module(f"transition{stage}", transition(channels))
             channels //= 2

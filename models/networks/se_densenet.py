@@ -1,9 +1,9 @@
 """SE-DenseNet: a small depthwise-separable DenseNet with squeeze-and-excitation."""
 
-from collections.abc import Callable
+import torch
+from torch import Tensor, nn
 
-from torch import nn
-
+from models.networks.attention import Attention
 from models.networks.dense import (
     BOTTLENECK,
     GROWTH,
@@ -17,12 +17,20 @@ from models.networks.dense import (
 BLOCK_DEPTHS = (6, 6, 6)
 STEM_WIDTHS = (24, 48, 64)
 
-Attention = Callable[[int], nn.Module]
+
+class _StridedDepthwise(nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or x.is_cuda:
+            return super().forward(x)
+        # A CPU's backward pass through this layer is several times slower in bf16.
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(x.float())
 
 
 def _separable(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    depthwise = _StridedDepthwise if stride > 1 else nn.Conv2d
     return sequence(
-        depthwise=nn.Conv2d(inputs, inputs, 3, stride, padding=1, groups=inputs, bias=False),
+        depthwise=depthwise(inputs, inputs, 3, stride, padding=1, groups=inputs, bias=False),
         pointwise=nn.Conv2d(inputs, outputs, 1, bias=False),
     )
 

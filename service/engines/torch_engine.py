@@ -90,7 +90,8 @@ class TorchEngine:
 
 
 def _halve(features: nn.Module) -> None:
-    """Normalisations keep fp32 statistics, whose smallest variances fp16 cannot hold."""
+    """Batch norms keep fp32 statistics, whose smallest variances fp16 cannot hold."""
     for module in features.modules():
-        if isinstance(module, nn.Conv2d | nn.Linear):
-            module.half()
+        if not isinstance(module, nn.BatchNorm2d):
+            for parameter in module.parameters(recurse=False):
+                parameter.data = parameter.data.half()

@@ -1,0 +1,14 @@
+from argparse import Namespace
+
+from models.files import check_unwritten
+from riceleaf.choosing import named_bundle
+from training.onnx_export import export_onnx
+
+
+def run(arguments: Namespace) -> int:
+    check_unwritten(arguments.out)
+    data = export_onnx(named_bundle(arguments.bundle))
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    arguments.out.write_bytes(data)
+    print(f"Wrote {arguments.out}, {len(data) / 1e6:.1f} MB.")
+    return 0

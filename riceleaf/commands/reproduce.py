@@ -1,0 +1,52 @@
+import sys
+import tempfile
+from argparse import Namespace
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+
+from models.errors import RiceleafError
+from training.papers.experiments import EXPERIMENTS, SPLITS
+from training.papers.running import PaperData, result_file, run_experiment
+from training.papers.tables import tables
+from training.processes import joined
+
+TABLES_FILE = "tables.md"
+
+
+def run(arguments: Namespace) -> int:
+    out: Path = arguments.out
+    sources = {paper: data for paper in ("ricedra", "abse") if (data := getattr(arguments, paper))}
+    if not sources:
+        raise RiceleafError("Give a paper's photos with --ricedra, --abse or both.")
+    runs = [(each, split) for each in EXPERIMENTS if each.paper in sources for split in SPLITS]
+    names = [experiment.name(split) for experiment, split in runs]
+    for pattern in arguments.only:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            raise RiceleafError("\n".join([f"No run is named {pattern!r}. The runs are:", *names]))
+    out.mkdir(parents=True, exist_ok=True)
+    with (
+        joined(arguments.device) as processes,
+        tempfile.TemporaryDirectory(prefix=".small-copies-", dir=out) as copies,
+    ):
+        read: dict[str, PaperData] = {}
+        for (experiment, split), name in zip(runs, names, strict=True):
+            paper, epochs = experiment.paper, arguments.epochs or experiment.recipe().epochs
+            chosen = any(fnmatchcase(name, pattern) for pattern in arguments.only or ["*"])
+            done = result_file(out, experiment, split, epochs).exists
+            if not chosen or processes.from_leader(done):
+                continue
+            if paper not in read:
+                reading = partial(PaperData, sources[paper], Path(copies) / paper, out)
+                read[paper] = processes.from_leader(reading)
+            print(f"{name}, {epochs} epochs", file=sys.stderr)
+            run_experiment(experiment, split, epochs, read[paper], out, processes)
+            processes.from_leader(partial(_write_tables, out))
+        if processes.leads:
+            print(_write_tables(out))
+    return 0
+
+
+def _write_tables(out: Path) -> str:
+    (out / TABLES_FILE).write_text(text := tables(out), encoding="utf-8")
+    return text

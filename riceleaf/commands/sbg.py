@@ -1,0 +1,10 @@
+from argparse import Namespace
+
+from training.dataset import read_split
+from training.single_background import MANIFEST, write_single_background
+
+
+def run(arguments: Namespace) -> int:
+    write_single_background(read_split(arguments.data, arguments.split), arguments.out)
+    print(f"Look through it, then: riceleaf evaluate BUNDLE {arguments.out / MANIFEST}")
+    return 0

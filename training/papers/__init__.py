@@ -1,0 +1,1 @@
+"""Reproducing the two papers: their experiments, the runs, and the tables."""
