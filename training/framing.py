@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFilter
 _SURVEY_SIDE = 64
 
 
-def plant_pixels(image: Image.Image) -> NDArray[np.bool_]:
+def _plant_pixels(image: Image.Image) -> NDArray[np.bool_]:
     """Paper is bright and grey to blue; leaves and lesions are dark or poor in blue."""
     pixels = np.asarray(image).astype(np.int16)
     warm = np.maximum(pixels[..., 0], pixels[..., 1])
@@ -21,7 +21,7 @@ def plant_pixels(image: Image.Image) -> NDArray[np.bool_]:
 
 
 def is_on_paper(image: Image.Image) -> bool:
-    plant = plant_pixels(image.resize((_SURVEY_SIDE, _SURVEY_SIDE)))
+    plant = _plant_pixels(image.resize((_SURVEY_SIDE, _SURVEY_SIDE)))
     rim = np.concatenate([plant[0], plant[-1], plant[:, 0], plant[:, -1]])
     return bool(0.01 < plant.mean() < 0.55 and rim.mean() < 0.35)
 
@@ -31,7 +31,9 @@ def likely_lesion(image: Image.Image, random: Generator) -> tuple[float, float]:
     small = image.resize((_SURVEY_SIDE, _SURVEY_SIDE))
     pixels = np.asarray(small).astype(np.float32)
     brownness = (pixels[..., 0] - pixels[..., 1]) / 4 + random.gumbel(size=pixels.shape[:2])
-    row, column = divmod(int(np.where(plant_pixels(small), brownness, -1e3).argmax()), _SURVEY_SIDE)
+    row, column = divmod(
+        int(np.where(_plant_pixels(small), brownness, -1e3).argmax()), _SURVEY_SIDE
+    )
     return (column + 0.5) / _SURVEY_SIDE, (row + 0.5) / _SURVEY_SIDE
 
 
@@ -49,7 +51,7 @@ def out_of_focus(image: Image.Image, side: int, detail: int) -> Image.Image:
 
 def leaf_onto(background: Image.Image, leaf: Image.Image, random: Generator) -> Image.Image:
     """Lifts a leaf off its paper and lays it on `background`, at any angle."""
-    mask = Image.fromarray(plant_pixels(leaf)).convert("L")
+    mask = Image.fromarray(_plant_pixels(leaf)).convert("L")
     # Blurring before the cut keeps the pale centres of lesions in the leaf.
     mask = mask.filter(ImageFilter.BoxBlur(3)).point(lambda value: 4 * (value - 96))
     angle = random.uniform(-45, 45) if random.random() < 0.5 else 0

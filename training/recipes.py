@@ -63,7 +63,7 @@ _FROM_NOTHING = Recipe(
     teachers=_TEACHERS,
     small_share=0.6,
 )
-_FINE_TUNE = Recipe("adamw", 1e-4, epochs=12, batch_size=16, frozen_statistics=True)
+_FINE_TUNE = Recipe("adamw", 2e-4, epochs=12, batch_size=16, frozen_statistics=True)
 _RICEDRA_PAPER = Recipe(
     "adagrad",
     0.01,
@@ -82,13 +82,18 @@ def named_recipe(name: str, architecture: str) -> Recipe:
     if name not in RECIPES:
         raise RiceleafError(f"Unknown recipe {name!r}. Choose one of: {', '.join(RECIPES)}.")
     weights = IMAGENET_WEIGHTS.get(architecture)
+    is_small = not weights and architecture != "alexnet"
     if name == "fine-tune":
-        return _FINE_TUNE
+        # Training the last dense block alone is quicker, and forgets less.
+        last = (
+            "transition3" if weights == _DENSENET_WEIGHTS else "transition2" if is_small else None
+        )
+        return replace(_FINE_TUNE, first_trained_layer=last)
     if name == "ricedra-paper":
         return replace(_RICEDRA_PAPER, starting_weights=weights)
     if name == "abse-paper":
         return _ABSE_PAPER
-    if not weights and architecture != "alexnet":
+    if is_small:
         quick = replace(_FROM_NOTHING, teachers=(), epochs=10, small_share=0)
         return quick if name == "quick" else _FROM_NOTHING
     recipe = replace(_FROM_IMAGENET, starting_weights=weights)
