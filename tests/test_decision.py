@@ -95,7 +95,7 @@ def test_the_fitted_threshold_holds_on_new_photos():
     answers = zip(map(rule.decide, photos[3000:]), labels[3000:], strict=True)
     right = [each.disease_class == label for each, label in answers if each.disease_class]
     assert len(right) > 300
-    assert np.mean(right) == pytest.approx(0.98, abs=0.015)
+    assert np.mean(right) == pytest.approx(0.99, abs=0.015)
 
 
 def test_a_model_that_is_always_wrong_never_diagnoses():

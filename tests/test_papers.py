@@ -42,6 +42,8 @@ def test_results_stand_beside_the_papers_and_are_not_run_twice(own_photos, tmp_p
     monkeypatch.setattr(running, "fit", lambda *_: pytest.fail("a finished run began again"))
     assert main(command) == 0
     assert main([*command, "--only=nope"]) == 2
+    (tmp_path / "other.csv").write_text("path,label\na.jpg,a\nb.jpg,b\n")
+    assert main([*command, f"--abse={tmp_path / 'other.csv'}"]) == 2
 
 
 def test_the_sharp_leaf_is_kept_and_the_blurred_field_is_not():
@@ -58,3 +60,4 @@ def test_a_single_background_copy_is_a_data_set(own_photos, tmp_path):
     copies = read_dataset(tmp_path / "sbg/manifest.csv")
     assert [each.label for each in copies] == [each.label for each in read_dataset(own_photos)]
     assert all(each.path.exists() for each in copies)
+    assert ",=" not in (tmp_path / "sbg/manifest.csv").read_text(encoding="utf-8")

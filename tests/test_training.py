@@ -6,6 +6,7 @@ import sys
 import warnings
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
@@ -16,6 +17,7 @@ from models.errors import RiceleafError
 from models.networks.baselines import MlpNetwork
 from models.networks.weights import load_network
 from riceleaf.cli import main
+from service.engines import EngineChoice, open_engine
 from tests.conftest import OWN_CLASSES, SMALL
 from tests.pictures import leaf, saved
 from tests.servers import free_port, serving
@@ -85,6 +87,19 @@ def test_a_stopped_run_resumes_to_the_same_bundle(
     assert resumed.files["weights.safetensors"] == whole.files["weights.safetensors"]
     assert resumed.history == whole.history
     assert saves == [1, 2]
+
+
+@pytest.mark.parametrize("architecture", ["cbam-densenet", "mobilenet-v2", "alexnet"])
+def test_other_networks_train_into_bundles_that_run(own_photos, tmp_path, architecture):
+    run = tiny_run(own_photos, tmp_path / "out", architecture, "abse-paper")
+    train(replace(run, recipe=replace(run.recipe, optimizer="sgd", epochs=1)))
+    pixels, bundle = np.asarray(leaf(size=(64, 64))), Bundle(run.out)
+    served, reference = (
+        open_engine(bundle, EngineChoice("cpu", engine, "fp32")).run([pixels], alone=True)[0]
+        for engine in ("openvino", "torch")
+    )
+    for ours, theirs in zip(served, reference, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=0.02 * np.abs(theirs).max())
 
 
 def test_dropout_draws_the_same_after_a_resume():

@@ -9,20 +9,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import timm
 import torch
 
-from models.networks import ARCHITECTURES, build_network
+from models.networks import build_network
 from models.photo import Photo, Pixels
 
-TIMED = (*ARCHITECTURES, "resnet50", "vgg19", "vit_base_patch16_224")
+TIMED = (
+    *("ricedra-net", "ab-se-densenet", "ab-se-densenet-1", "ab-se-densenet-2", "small-densenet"),
+    *("eca-densenet", "cbam-densenet", "resnet-50", "vgg-19", "vit"),
+)
 SIDE = 224
 
 
 class Eager:
     def __init__(self, name: str, device: str) -> None:
-        self._ours = name in ARCHITECTURES
-        network = build_network(name, 5) if self._ours else timm.create_model(name, num_classes=5)
+        network = build_network(name, 5)
         self._network = network.to(device).eval()
         self._device = device
         self.parameters = sum(parameter.numel() for parameter in network.parameters())
@@ -30,9 +31,8 @@ class Eager:
     @torch.inference_mode()
     def run(self, photos: Sequence[Pixels], alone: bool) -> object:
         pixels = torch.from_numpy(np.stack(photos)).to(self._device)
-        if self._ours:
-            return self._network(pixels)[0].cpu()
-        return self._network(pixels.permute(0, 3, 1, 2) / 255).cpu()
+        network = self._network
+        return network.classifier(network.pooled(network.feature_map(pixels))).cpu()
 
 
 if __name__ == "__main__":

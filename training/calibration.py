@@ -14,9 +14,9 @@ from models.scores import Floats, Scores
 PROTOTYPES_PER_CLASS = 32
 # Higher trusts the softmax on strange photos; lower refuses clear photos for being unusual.
 PROBABILITY_POWER = 3
-# A threshold picked where validation just reaches the goal falls short on new photos, so the
-# share of wrong diagnoses is held a third under the 3% that is wanted.
-MOST_WRONG = 0.02
+# At most 3% of diagnoses should be wrong on new photos. Among the few hundred that a validation
+# split diagnoses, that is about the upper 95% bound of 1%.
+MOST_WRONG = 0.01
 MOST_GIVEN_A_CLASS = {OTHER_PROBLEM: 0.10, NOT_RICE: 0.01}
 NOT_RICE_PRECISION = 0.95
 NEVER = 2.0  # Above any probability or certainty.

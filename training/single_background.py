@@ -61,4 +61,11 @@ def write_single_background(samples: list[Sample], out: Path) -> None:
             rows = csv.writer(file)
             rows.writerow(["path", "label", "split", "group", "source"])
             for index, s in enumerate(samples):
-                rows.writerow([f"{index}.png", s.label, s.split, s.group, s.source])
+                rows.writerow(
+                    [f"{index}.png", *map(_as_text, (s.label, s.split, s.group, s.source))]
+                )
+
+
+def _as_text(cell: str) -> str:
+    """A leading space stops a spreadsheet from running a formula, and manifests ignore it."""
+    return f" {cell}" if cell.startswith(("=", "+", "-", "@")) else cell

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from models.errors import RiceleafError
 from training.papers.experiments import EXPERIMENTS, SPLITS
-from training.papers.running import PaperData, result_file, run_experiment
+from training.papers.running import PaperData, claim_results, result_file, run_experiment
 from training.papers.tables import tables
 from training.processes import joined
 
@@ -29,6 +29,8 @@ def run(arguments: Namespace) -> int:
         joined(arguments.device) as processes,
         tempfile.TemporaryDirectory(prefix=".small-copies-", dir=out) as copies,
     ):
+        for paper, data in sources.items():
+            processes.from_leader(partial(claim_results, data, out / paper))
         read: dict[str, PaperData] = {}
         for (experiment, split), name in zip(runs, names, strict=True):
             paper, epochs = experiment.paper, arguments.epochs or experiment.recipe().epochs

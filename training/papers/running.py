@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from models.bundle import sha256
+from models.errors import RiceleafError
 from models.networks import Network
 from training.dataset import Sample, output_labels, read_dataset
 from training.evaluation import Evaluation, Outcome
@@ -49,16 +51,32 @@ class PaperData:
         return read_dataset(folder / MANIFEST)
 
 
+def claim_results(data: Path, folder: Path) -> None:
+    """Results from other photos must not be taken for finished runs on these."""
+    listing = [(each.path.name, each.label, each.split, each.group) for each in read_dataset(data)]
+    record, digest = folder / "data.sha256", sha256(repr(listing).encode())
+    if not record.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        record.write_text(digest)
+    if record.read_text() != digest:
+        raise RiceleafError(f"{folder} holds results for other photos. Choose another --out.")
+
+
 def run_experiment(
-    experiment: Experiment, split: str, epochs: int, data: PaperData, out: Path, group: Processes
+    experiment: Experiment,
+    split: str,
+    epochs: int,
+    data: PaperData,
+    out: Path,
+    processes: Processes,
 ) -> None:
     photos: list[TrainingPhoto] = data.photos[split]
     recipe = replace(experiment.recipe(), epochs=epochs)
     plan = Plan(experiment.architecture, recipe, output_labels([p.sample for p in photos]), photos)
     result = result_file(out, experiment, split, epochs)
     work = result.with_suffix(".partial")
-    network, history = fit(plan, group, plan.checkpoint(work, group))
-    if not group.leads:
+    network, history = fit(plan, processes, plan.checkpoint(work, processes))
+    if not processes.leads:
         return
     tests = {"test": plan.samples("test")}
     if experiment.paper == "ricedra":
