@@ -93,6 +93,6 @@ def _split_photos(run: Run, folder: Path) -> list[TrainingPhoto]:
     if not any(p.sample.split == "val" and p.sample.label not in NO_CLASS_LABELS for p in photos):
         raise RiceleafError(
             "No photo is left to calibrate on. Add photos of other plants to each class: "
-            "copies and repeated shots count as one."
+            "copies and repeated shots count as one, unless you pass --keep-splits."
         )
     return photos
