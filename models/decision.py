@@ -61,10 +61,11 @@ class Prototypes:
     """
 
     centre: Floats  # [channels]
-    directions: Floats  # [outputs, prototypes, channels], of unit length, from the centre
+    # [outputs, prototypes, channels], from the centre. Up to 1 long: shorter where less reliable.
+    directions: Floats
 
     def likeness(self, features: Floats) -> Floats:
-        """For each class, the cosine to its nearest prototype."""
+        """For each output, the best of its prototypes' cosines, each times its length."""
         offset = features - self.centre
         # einsum, unlike a matrix product, wakes no BLAS threads to fight the engine for cores.
         cosines: Floats = np.einsum("kpc,c->kp", self.directions, offset).max(axis=1)

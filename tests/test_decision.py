@@ -13,7 +13,13 @@ from models.decision import (
     softmax,
 )
 from models.scores import Scores
-from training.calibration import NEVER, fit_prototypes, fit_rule, fit_temperature
+from training.calibration import (
+    NEVER,
+    discount_unreliable,
+    fit_prototypes,
+    fit_rule,
+    fit_temperature,
+)
 
 OUTPUTS = ["blast", "healthy", "other_problem", "not_rice"]
 PROTOTYPES = Prototypes(np.zeros(2, np.float32), np.array([[[1, 0]], [[1, 0]]], np.float32))
@@ -101,6 +107,15 @@ def test_the_fitted_threshold_holds_on_new_photos():
 def test_a_model_that_is_always_wrong_never_diagnoses():
     rule = fit_rule([scores(9, 0)] * 5, ["healthy"] * 5, OUTPUTS[:2], PROTOTYPES)
     assert rule.calibration.diagnose_threshold == NEVER
+
+
+def test_a_kind_of_photo_that_is_often_misread_gets_no_diagnosis():
+    prototypes = Prototypes(np.zeros(2, np.float32), np.array([np.eye(2)] * 2, np.float32))
+    close_up, canopy = scores(9, 0, features=(1, 0)), scores(9, 0, features=(0, 1))
+    photos, labels = [close_up] * 50 + [canopy] * 50, ["blast"] * 50 + ["blast", "healthy"] * 25
+    prototypes = discount_unreliable(prototypes, photos, labels, OUTPUTS[:2])
+    rule = fit_rule(photos, labels, OUTPUTS[:2], prototypes)
+    assert [rule.decide(each).status for each in (close_up, canopy)] == ["diagnosed", "uncertain"]
 
 
 def test_prototypes_tell_a_classs_photos_from_strangers():

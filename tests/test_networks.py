@@ -60,9 +60,10 @@ def test_pooling_first_keeps_a_transitions_result():
 
 
 @torch.no_grad()
-def test_res_attention_follows_the_papers_equations():
+@pytest.mark.parametrize("training", [True, False])
+def test_res_attention_follows_the_papers_equations(training):
     torch.manual_seed(0)
-    module, x = ResAttention(16, 3), torch.randn(2, 16, 5, 5)
+    module, x = ResAttention(16, 3).train(training), torch.randn(2, 16, 5, 5)
     for parameter in module.parameters():
         parameter.normal_()
 

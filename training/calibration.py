@@ -12,6 +12,7 @@ from models.labels import NO_CLASS_LABELS, NOT_RICE, OTHER_PROBLEM
 from models.scores import Floats, Scores
 
 PROTOTYPES_PER_CLASS = 32
+RELIABILITY_PHOTOS = 40
 # Higher trusts the softmax on strange photos; lower refuses clear photos for being unusual.
 PROBABILITY_POWER = 3
 # At most 3% of diagnoses should be wrong on new photos. Among the few hundred that a validation
@@ -31,9 +32,24 @@ def fit_prototypes(
     directions = _unit(features - centre)
     if base:
         rows, count, _ = base.prototypes.directions.shape
-        directions = np.concatenate([directions, *base.prototypes.directions])
+        directions = np.concatenate([directions, *map(_unit, base.prototypes.directions)])
         names = np.append(names, np.repeat([*base.classes, *base.no_class_labels][:rows], count))
     return Prototypes(centre, np.stack([_cluster(directions[names == name]) for name in outputs]))
+
+
+def discount_unreliable(
+    prototypes: Prototypes, scores: list[Scores], labels: list[str], outputs: list[str]
+) -> Prototypes:
+    """Shortens each prototype by how often the network is wrong on the photos nearest to it.
+
+    One temperature cannot say that a network is right on close-ups and overconfident on canopies.
+    """
+    right = np.array([outputs[each.logits.argmax()] for each in scores]) == np.array(labels)
+    photos = _unit(np.array([each.features for each in scores]) - prototypes.centre)
+    nearest = np.argsort(-prototypes.directions @ photos.T)[..., :RELIABILITY_PHOTOS]
+    reliability = (right[nearest].sum(axis=-1, keepdims=True) + 1) / (nearest.shape[-1] + 2)
+    # Certainty squares the likeness, so it scales with the reliability itself.
+    return replace(prototypes, directions=prototypes.directions * np.sqrt(reliability, dtype="f4"))
 
 
 def _unit(vectors: Floats) -> Floats:

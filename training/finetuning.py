@@ -51,7 +51,8 @@ def fine_tuning_objective(
     old, prototypes = network.classifier.cpu(), base.rule.prototypes
     centre = torch.from_numpy(prototypes.centre)
     radius = (features - centre).norm(dim=1).median()
-    memories = centre + radius * torch.from_numpy(prototypes.directions).flatten(0, 1)
+    directions = torch.from_numpy(prototypes.directions).flatten(0, 1)
+    memories = centre + radius * nn.functional.normalize(directions, dim=1)
     known = [labels.index(label) for label in base.card.outputs]
     network.classifier = new = nn.Linear(old.in_features, len(labels))
     answers = torch.zeros(len(memories), len(labels))

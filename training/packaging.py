@@ -17,7 +17,7 @@ from models.labels import NO_CLASS_LABELS
 from models.networks import Network
 from models.networks.weights import restore_network, save_weights
 from models.scores import Scores, reference_pixels
-from training.calibration import fit_prototypes, fit_rule
+from training.calibration import discount_unreliable, fit_prototypes, fit_rule
 from training.dataset import Sample
 from training.evaluation import Evaluation, Figures, Outcome
 from training.export import export_graph
@@ -49,12 +49,14 @@ def package(
     features = np.array([each.features for each in score(network, typical, side, "Prototypes")])
     base = plan.base.rule if plan.base else None
     prototypes = fit_prototypes(features, [sample.label for sample in typical], outputs, base)
-    files[bundle.PROTOTYPES] = bundle.save_prototypes(prototypes)
 
     validation, test = plan.samples("val"), plan.samples("test")
     scores = score(network, validation, side, "Calibrating")
+    labels = [sample.label for sample in validation]
+    prototypes = discount_unreliable(prototypes, scores, labels, outputs)
+    files[bundle.PROTOTYPES] = bundle.save_prototypes(prototypes)
     stored = bundle.load_prototypes(files[bundle.PROTOTYPES])
-    rule = fit_rule(scores, [sample.label for sample in validation], outputs, stored, base)
+    rule = fit_rule(scores, labels, outputs, stored, base)
     metrics = {"val": _figures(rule, validation, scores)}
     if test:
         metrics["test"] = _figures(rule, test, score(network, test, side, "Testing"))

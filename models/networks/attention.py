@@ -50,14 +50,25 @@ class Cbam(nn.Module):
         nn.init.zeros_(self.spatial.weight)
 
     def forward(self, x: Tensor) -> Tensor:
-        # These forms keep gradients channels-last, which makes a CPU's backward pass 3x faster.
-        average = self.squeeze(nn.functional.avg_pool2d(x, x.shape[2:]).flatten(1)).relu()
-        peak = self.squeeze(nn.functional.max_pool2d(x, x.shape[2:]).flatten(1)).relu()
+        average, peak = (self.squeeze(each).relu() for each in self._over_places(x))
         gated = x * self.excite(average + peak).sigmoid()[:, :, None, None]
-        places = gated.permute(0, 2, 3, 1)
-        summary = torch.stack([places.mean(dim=3), places.max(dim=3).values], dim=3)
-        attended: Tensor = gated * self.spatial(summary.permute(0, 3, 1, 2)).sigmoid()
+        attended: Tensor = gated * self.spatial(self._over_channels(gated)).sigmoid()
         return attended
+
+    # Each mean and maximum has two forms. The first exports to a faster graph. The second keeps
+    # gradients channels-last, which makes a CPU's backward pass three times as fast.
+
+    def _over_places(self, x: Tensor) -> list[Tensor]:
+        if not self.training:
+            return [x.mean(dim=(2, 3)), x.amax(dim=(2, 3))]
+        pools = (nn.functional.avg_pool2d(x, x.shape[2:]), nn.functional.max_pool2d(x, x.shape[2:]))
+        return [pool.flatten(1) for pool in pools]
+
+    def _over_channels(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return torch.stack([x.mean(dim=1), x.amax(dim=1)], dim=1)
+        places = x.permute(0, 2, 3, 1)
+        return torch.stack([places.mean(dim=3), places.max(dim=3).values], 3).permute(0, 3, 1, 2)
 
 
 class ResAttention(Cbam):
