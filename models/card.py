@@ -18,11 +18,11 @@ class Calibration(BaseModel):
     temperature: float = Field(gt=0)
     diagnose_threshold: float
     not_rice_threshold: float
-    probability_power: float = Field(default=1, gt=0)  # Format 1 has none.
+    likeness_power: float = Field(default=2, gt=0)  # Format 1 has none.
 
     def certainty(self, probability: Number, likeness: Number) -> Number:
         """What the diagnosis threshold is applied to."""
-        weighed: Number = probability**self.probability_power * likeness**2  # type: ignore[operator]
+        weighed: Number = probability * likeness**self.likeness_power  # type: ignore[operator]
         return weighed
 
 

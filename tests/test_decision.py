@@ -113,7 +113,7 @@ def test_a_kind_of_photo_that_is_often_misread_gets_no_diagnosis():
     prototypes = Prototypes(np.zeros(2, np.float32), np.array([np.eye(2)] * 2, np.float32))
     close_up, canopy = scores(9, 0, features=(1, 0)), scores(9, 0, features=(0, 1))
     photos, labels = [close_up] * 50 + [canopy] * 50, ["blast"] * 50 + ["blast", "healthy"] * 25
-    prototypes = discount_unreliable(prototypes, photos, labels, OUTPUTS[:2])
+    prototypes = discount_unreliable(photos, labels, OUTPUTS[:2], prototypes)
     rule = fit_rule(photos, labels, OUTPUTS[:2], prototypes)
     assert [rule.decide(each).status for each in (close_up, canopy)] == ["diagnosed", "uncertain"]
 

@@ -13,8 +13,8 @@ from models.scores import Floats, Scores
 
 PROTOTYPES_PER_CLASS = 32
 RELIABILITY_PHOTOS = 40
-# Higher trusts the softmax on strange photos; lower refuses clear photos for being unusual.
-PROBABILITY_POWER = 3
+# Lower diagnoses more photos from a new farm, and more of those wrongly.
+LIKENESS_POWER = 4
 # At most 3% of diagnoses should be wrong on new photos. Among the few hundred that a validation
 # split diagnoses, that is about the upper 95% bound of 1%.
 MOST_WRONG = 0.01
@@ -38,7 +38,11 @@ def fit_prototypes(
 
 
 def discount_unreliable(
-    prototypes: Prototypes, scores: list[Scores], labels: list[str], outputs: list[str]
+    scores: list[Scores],
+    labels: list[str],
+    outputs: list[str],
+    prototypes: Prototypes,
+    base: DecisionRule | None = None,
 ) -> Prototypes:
     """Shortens each prototype by how often the network is wrong on the photos nearest to it.
 
@@ -48,8 +52,12 @@ def discount_unreliable(
     photos = _unit(np.array([each.features for each in scores]) - prototypes.centre)
     nearest = np.argsort(-prototypes.directions @ photos.T)[..., :RELIABILITY_PHOTOS]
     reliability = (right[nearest].sum(axis=-1, keepdims=True) + 1) / (nearest.shape[-1] + 2)
-    # Certainty squares the likeness, so it scales with the reliability itself.
-    return replace(prototypes, directions=prototypes.directions * np.sqrt(reliability, dtype="f4"))
+    lengths = reliability ** (1 / _likeness_power(base))  # So certainty scales with reliability.
+    return replace(prototypes, directions=prototypes.directions * lengths.astype(np.float32))
+
+
+def _likeness_power(base: DecisionRule | None) -> float:
+    return base.calibration.likeness_power if base else LIKENESS_POWER
 
 
 def _unit(vectors: Floats) -> Floats:
@@ -97,7 +105,7 @@ def fit_rule(
         temperature=temperature,
         diagnose_threshold=NEVER,
         not_rice_threshold=not_rice_threshold,
-        probability_power=base.calibration.probability_power if base else PROBABILITY_POWER,
+        likeness_power=_likeness_power(base),
     )
     rule = DecisionRule(classes, outputs[len(classes) :], calibration, prototypes)
     decisions = [rule.decide(each) for each in scores]

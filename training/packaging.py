@@ -53,7 +53,7 @@ def package(
     validation, test = plan.samples("val"), plan.samples("test")
     scores = score(network, validation, side, "Calibrating")
     labels = [sample.label for sample in validation]
-    prototypes = discount_unreliable(prototypes, scores, labels, outputs)
+    prototypes = discount_unreliable(scores, labels, outputs, prototypes, base)
     files[bundle.PROTOTYPES] = bundle.save_prototypes(prototypes)
     stored = bundle.load_prototypes(files[bundle.PROTOTYPES])
     rule = fit_rule(scores, labels, outputs, stored, base)
