@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pi_heif
-import pic_scale
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from models.containers import heif_is_whole, jpeg_is_whole, starts_like_a_photo
 from models.errors import DamagedPhoto, EmptyFile, NotAPhoto, RiceleafError, TooLarge
@@ -57,8 +56,6 @@ class Photo:
             self.decoding_bytes = self._working_bytes()
             least = round(_DRAFT_MARGIN * side)
             drafted = self._image.draft(None, (least, least))
-        # One call decodes it all, so the GIL is given up once and not for each block.
-        self._image.decodermaxblock = len(data)
         self._box = drafted[1] if drafted else None
         self.decoding_bytes += 4 * self._image.width * self._image.height
         self._decoded: Image.Image | None = None
@@ -118,7 +115,9 @@ class Photo:
 
     def _resized(self, width: int, height: int) -> Image.Image:
         # Colour and orientation are mended after shrinking, where they cost next to nothing.
-        image = _bicubic(self._decode(), (width, height), self._box)
+        image = self._decode().resize(
+            (width, height), Image.Resampling.BICUBIC, self._box, reducing_gap=2
+        )
         return _turn_upright(_to_srgb(image, self._image.info.get("icc_profile")), self._image)
 
 
@@ -127,7 +126,7 @@ def check_photo_bytes(size: int) -> None:
         raise TooLarge(f"The file is over {MAX_PHOTO_BYTES // 2**20} MiB. Send a smaller copy.")
 
 
-def _open(data: bytes) -> ImageFile.ImageFile:
+def _open(data: bytes) -> Image.Image:
     file = io.BytesIO(data)
     try:
         image = Image.open(file, formats=FORMATS)
@@ -159,17 +158,6 @@ def _naming_damage() -> Iterator[None]:
         raise DamagedPhoto(
             f"The photo is damaged or cut short ({cause}). Send it again."
         ) from error
-
-
-def _bicubic(
-    image: Image.Image, size: tuple[int, int], box: tuple[float, float, float, float] | None
-) -> Image.Image:
-    # pic-scale runs Pillow's filter four times as fast, but takes no box and reduces nothing first.
-    modest = all(new < old < 4 * new for old, new in zip(image.size, size, strict=True))
-    if modest and image.mode == "RGB" and box in (None, (0, 0, *image.size)):
-        resized: Image.Image = pic_scale.resize(image, size, pic_scale.Resampling.CATMULL_ROM)
-        return resized
-    return image.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=2)
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
