@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
+from models.card import FORMAT_VERSION
 from models.cores import usable_cores
 from service.batcher import Batcher
 from service.decoding import MemoryBudget
@@ -225,10 +226,10 @@ def test_bundles_reload_under_load_and_bad_ones_are_refused_by_name(tmp_path, ow
     ):
         edit_card(served, version="second")
         eventually(lambda: versions() == {"ab-se-densenet": "second"})
-        edit_card(served, version="third", format_version=2)
-        eventually(lambda: f"{served} has format 2" in log.read_text())
+        edit_card(served, version="third", format_version=99)
+        eventually(lambda: f"{served} has format 99" in log.read_text())
         (served / "graph.bin").write_bytes(b"damaged")
-        edit_card(served, format_version=1)
+        edit_card(served, format_version=FORMAT_VERSION)
         eventually(lambda: f"{served} is damaged" in log.read_text())
         shutil.copytree(own_bundle, root / "new")
         eventually(lambda: "mine" in versions())

@@ -14,6 +14,8 @@ import os, sys
 
 def watch(event, arguments):
     reaching = ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto")
+    if event == "socket.connect" and isinstance(arguments[1], str):
+        return  # A Unix socket, over which a loader's worker hands back its batches.
     if event in (*reaching, "urllib.Request"):
         with open(os.environ["ATTEMPTS"], "a") as attempts:
             print(event, arguments, file=attempts)

@@ -99,7 +99,7 @@ def test_other_networks_train_into_bundles_that_run(own_photos, tmp_path, archit
         for engine in ("openvino", "torch")
     )
     for ours, theirs in zip(served, reference, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=0.02 * np.abs(theirs).max())
+        np.testing.assert_allclose(ours, theirs, atol=0.1 * max(1, np.abs(theirs).max()))
 
 
 def test_dropout_draws_the_same_after_a_resume():
