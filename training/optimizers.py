@@ -13,8 +13,7 @@ from models.errors import RiceleafError
 from training.recipes import Recipe
 
 WARM_UP_SHARE = 0.05
-# The SGD rate that AdaBound's bounds close in on, for each unit of its first rate. At the paper's
-# 0.001 it is twice the package's default.
+# The SGD rate that AdaBound's bounds close in on, for each unit of its first rate.
 ADABOUND_FINAL_RATIO = 200
 
 

@@ -58,8 +58,10 @@ def run(arguments: Namespace) -> int:
         shown = _telling(samples, decisions)
         maps = _predicted([s for s, _ in shown], engine, lambda each: each.heatmap, heatmap=True)
         examples = [
-            Example(printable(s.path.name), s.label, each.likeliest, each.confidence, drawn or b"")
-            for (s, each), drawn in zip(shown, maps, strict=True)
+            Example(
+                printable(s.path.name), s.label, d.likeliest, d.confidence, d.status, jpeg or b""
+            )
+            for (s, d), jpeg in zip(shown, maps, strict=True)
         ]
         page.parent.mkdir(parents=True, exist_ok=True)
         page.write_text(render(report, examples), encoding="utf-8")

@@ -17,6 +17,7 @@ class Example(NamedTuple):
     label: str
     likeliest: str
     confidence: float
+    status: str
     heatmap: bytes  # A JPEG.
 
 
