@@ -1,5 +1,6 @@
 """A bundle on disk: a folder with a card, weights, an exported graph and prototypes."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -45,6 +46,10 @@ class Bundle:
                 "Copy it again."
             )
         return data
+
+    def read_graph(self) -> tuple[bytes, bytes]:
+        """The layers and the weights, as OpenVINO's `read_model` takes them."""
+        return gzip.decompress(self.read(GRAPH)), self.read(GRAPH_WEIGHTS)
 
 
 def sha256(data: bytes) -> str:

@@ -2,5 +2,6 @@
 
 import os
 
-# huggingface_hub reads this on its first import, which may come through timm.
+# huggingface_hub and ONNX Runtime read these on their first import, which may be another package's.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -15,9 +15,6 @@ from training.objective import Objective
 from training.recipes import Recipe
 from training.scoring import score
 
-REHEARSAL_WEIGHT = 1.0
-ANCHOR_WEIGHT = 1.0
-
 
 class Rehearsing(Objective):
     """Also holds the features near the base's, and the prototypes to the base's answers."""
@@ -39,7 +36,7 @@ class Rehearsing(Objective):
         forgetting = nn.functional.cross_entropy(
             self.network.classifier(self.memories), self.answers
         )
-        return REHEARSAL_WEIGHT * forgetting + ANCHOR_WEIGHT * ((1 - likeness) * ~reframed).mean()
+        return forgetting + ((1 - likeness) * ~reframed).mean()
 
 
 def fine_tuning_objective(

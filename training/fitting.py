@@ -120,6 +120,7 @@ def batches(plan: Plan, processes: Processes, steps: range) -> DataLoader[View]:
         sampler=range(
             steps.start * step_photos + processes.rank, steps.stop * step_photos, processes.count
         ),
+        # On a CPU the network needs the cores more than the augmentation does.
         num_workers=min(
             MOST_LOADERS, processes.cores - 1 if on_gpu else (processes.cores + 2) // 4
         ),

@@ -2,11 +2,11 @@
 
 import json
 import logging
-import os
 import warnings
 
 import numpy as np
 import onnx
+import onnxruntime
 import torch
 from torch import Tensor, nn
 
@@ -16,10 +16,6 @@ from models.errors import RiceleafError
 from models.labels import NOT_RICE
 from models.networks.weights import load_network
 from models.scores import Scores, reference_pixels
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports usage from its import on.
-
-import onnxruntime
 
 OPSET = 18
 TOLERANCE = 1e-3

@@ -1,18 +1,15 @@
 """How much arithmetic a bundle's network does, read from its graph. It needs no torch."""
 
-import gzip
 import math
 from typing import Any
 
-from models.bundle import GRAPH, GRAPH_WEIGHTS, Bundle
+from models.bundle import Bundle
 from models.quiet_openvino import openvino
 
 
 def multiply_adds(bundle: Bundle) -> int:
     """For one photo, in convolutions and matrix products. The papers call this FLOPs."""
-    graph = openvino.Core().read_model(
-        gzip.decompress(bundle.read(GRAPH)), bundle.read(GRAPH_WEIGHTS)
-    )
+    graph = openvino.Core().read_model(*bundle.read_graph())
     graph.reshape([1, bundle.card.side, bundle.card.side, 3])
     without_maps = openvino.Model([graph.output("logits")], graph.get_parameters())
     return sum(map(_cost, without_maps.get_ops()))

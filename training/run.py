@@ -49,7 +49,7 @@ def train(run: Run) -> Card | None:
     if os.path.ismount(out):
         raise RiceleafError(f"{out} is a mount point. Name a new folder inside it.")
     work = out.with_name(f"{out.name}.partial")
-    with joined(run.device) as processes, small_copies(work, processes.leads) as copies:
+    with joined(run.device) as processes, _small_copies(work, processes.leads) as copies:
         photos = processes.from_leader(lambda: _split_photos(run, copies))
         labels = output_labels([photo.sample for photo in photos], run.known_labels)
         plan = Plan(run.architecture, run.recipe, labels, photos, run.base)
@@ -63,7 +63,7 @@ def train(run: Run) -> Card | None:
 
 
 @contextmanager
-def small_copies(work: Path, owned: bool = True) -> Iterator[Path]:
+def _small_copies(work: Path, owned: bool) -> Iterator[Path]:
     """A folder in `work` that is removed afterwards, with `work` if that holds nothing else."""
     folder = work / "small-copies"
     try:

@@ -6,6 +6,7 @@ A pair counts only if one affine map fits both their features and their pixels.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import cv2
@@ -82,7 +83,7 @@ def find_scenes(photos: Sequence[Landmarks], digests: Sequence[str]) -> Scenes:
     proposals = zip(matchable, _partners([photos[photo] for photo in matchable]), strict=False)
     for photo, partners in tqdm(proposals, "Finding scenes", len(matchable), unit="photo"):
         others = (matchable[n] for n in partners if scenes.of(matchable[n]) != scenes.of(photo))
-        for other, _ in zip(others, range(MOST_PARTNERS), strict=False):
+        for other in islice(others, MOST_PARTNERS):
             if same_scene(photos[photo], photos[other]):
                 scenes.join(photo, other)
     return scenes

@@ -1,7 +1,6 @@
 import json
 from argparse import Namespace
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from tqdm import tqdm
@@ -65,7 +64,7 @@ def run(arguments: Namespace) -> int:
         ]
         page.parent.mkdir(parents=True, exist_ok=True)
         page.write_text(render(report, examples), encoding="utf-8")
-        Path(page).with_suffix(".json").write_text(json.dumps(report))
+        page.with_suffix(".json").write_text(json.dumps(report))
     if arguments.format == "json":
         print(json.dumps(report))
     else:

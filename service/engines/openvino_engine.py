@@ -1,12 +1,11 @@
 """The CPU engine. It needs no torch."""
 
-import gzip
 import queue
 import threading
 from collections.abc import Sequence
 from typing import Any
 
-from models.bundle import GRAPH, GRAPH_WEIGHTS, Bundle
+from models.bundle import Bundle
 from models.photo import Pixels
 from models.quiet_openvino import openvino
 from models.scores import Scores, split_scores
@@ -36,9 +35,7 @@ class OpenVinoEngine:
         # The device's own default is bf16 only where the processor computes it natively.
         native = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
         self.precision = "bf16" if native and not full_precision else "fp32"
-        self._graph = self._core.read_model(
-            gzip.decompress(bundle.read(GRAPH)), bundle.read(GRAPH_WEIGHTS)
-        )
+        self._graph = self._core.read_model(*bundle.read_graph())
         self._idle_requests: dict[tuple[int, int], queue.SimpleQueue[Any]] = {}
         self._compiling = threading.Lock()
 
