@@ -3,6 +3,7 @@ import pytest
 import timm
 import torch
 
+from models.errors import RiceleafError
 from models.networks import ARCHITECTURES, build_network
 from models.networks.attention import ResAttention, SqueezeExcite
 from models.networks.dense import transition
@@ -52,6 +53,13 @@ def test_published_weights_fill_all_but_the_new_layers(architecture, monkeypatch
     monkeypatch.setattr(pretrained, "load_file", lambda _: published.state_dict())
     left = network.state_dict().keys() - pretrained.load_starting_weights(network, repository)
     assert all(name.startswith(("classifier.", "features.attention")) for name in left)
+
+
+def test_starting_weights_of_another_network_are_refused(monkeypatch):
+    monkeypatch.setattr(pretrained, "download", str)
+    monkeypatch.setattr(pretrained, "load_file", lambda _: {"stem.weight": torch.zeros(1)})
+    with pytest.raises(RiceleafError, match=r"other does not fit .* no features.conv0.weight"):
+        pretrained.load_starting_weights(build_network("ricedra-net", 5), "other")
 
 
 def test_pooling_first_keeps_a_transitions_result():

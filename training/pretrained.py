@@ -7,6 +7,8 @@ from safetensors.torch import load_file
 from models.errors import RiceleafError
 from models.networks import Network
 
+_NEW_LAYERS = ("classifier.", "features.attention")
+
 
 def download(repository: str) -> str:
     """The path of a model's weights. Once they are cached, nothing is contacted."""
@@ -31,5 +33,7 @@ def load_starting_weights(network: Network, repository: str) -> set[str]:
         for name in (key, f"features.timm.model.{key}")
         if name in own and not name.startswith("classifier.")
     }
-    network.load_state_dict(weights, strict=False)
+    left = network.load_state_dict(weights, strict=False).missing_keys
+    if missing := [name for name in left if not name.startswith(_NEW_LAYERS)]:
+        raise RiceleafError(f"{repository} does not fit this network: it has no {missing[0]}.")
     return set(weights)
