@@ -41,6 +41,10 @@ class Recipe:
     split_by_scene: bool = True
     seed: int = 0
 
+    @property
+    def follows_a_paper(self) -> bool:
+        return self.augmentation != "field"
+
 
 _TEACHERS = ("vit_small_patch14_dinov2.lvd142m", "convnext_tiny.fb_in22k")
 _FROM_IMAGENET = Recipe(

@@ -80,7 +80,12 @@ def _split_photos(run: Run, folder: Path) -> list[TrainingPhoto]:
     output_labels(listed, run.known_labels)  # Too few classes should fail before photos are read.
     photos = prepare(listed, folder, run.skip_unreadable)
     by_scene = run.recipe.split_by_scene
-    photos = with_scenes(photos) if by_scene else [relabelled(p, group=p.digest) for p in photos]
+    if run.recipe.follows_a_paper:  # The papers draw photos one by one.
+        photos = [relabelled(photo, group="") for photo in photos]
+    if by_scene:
+        photos = with_scenes(photos)
+    else:
+        photos = [relabelled(photo, group=photo.sample.group or photo.digest) for photo in photos]
     splits = assign_splits([p.sample for p in photos], run.recipe.seed, keep_leaks=not by_scene)
     if aside := splits.count(SET_ASIDE):
         print(
