@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pi_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 
 from models.containers import heif_is_whole, jpeg_is_whole, starts_like_a_photo
 from models.errors import DamagedPhoto, EmptyFile, NotAPhoto, RiceleafError, TooLarge
+from models.resizing import bicubic
 
 Pixels = NDArray[np.uint8]
 
@@ -24,8 +25,8 @@ MAX_JPEG_PIXELS = 210_000_000
 MAX_OTHER_PIXELS = 65_000_000
 MAX_SIDE = 32_768
 
-# Decoding right down to the network's size softens small lesions enough to change 2% of answers.
-_DRAFT_MARGIN = 1.5
+# Scaled decoding stops at this multiple of the network's size. At 1.7 it changes 1% of answers.
+_DRAFT_MARGIN = 2.5
 _JPEG_KINDS = ("JPEG", "MPO")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -56,6 +57,8 @@ class Photo:
             self.decoding_bytes = self._working_bytes()
             least = round(_DRAFT_MARGIN * side)
             drafted = self._image.draft(None, (least, least))
+        # One call decodes it all, so the GIL changes hands once and not for each block.
+        self._image.decodermaxblock = len(data)
         self._box = drafted[1] if drafted else None
         self.decoding_bytes += 4 * self._image.width * self._image.height
         self._decoded: Image.Image | None = None
@@ -115,9 +118,7 @@ class Photo:
 
     def _resized(self, width: int, height: int) -> Image.Image:
         # Colour and orientation are mended after shrinking, where they cost next to nothing.
-        image = self._decode().resize(
-            (width, height), Image.Resampling.BICUBIC, self._box, reducing_gap=2
-        )
+        image = bicubic(self._decode(), width, height, self._box)
         return _turn_upright(_to_srgb(image, self._image.info.get("icc_profile")), self._image)
 
 
@@ -126,7 +127,7 @@ def check_photo_bytes(size: int) -> None:
         raise TooLarge(f"The file is over {MAX_PHOTO_BYTES // 2**20} MiB. Send a smaller copy.")
 
 
-def _open(data: bytes) -> Image.Image:
+def _open(data: bytes) -> ImageFile.ImageFile:
     file = io.BytesIO(data)
     try:
         image = Image.open(file, formats=FORMATS)

@@ -1,5 +1,6 @@
 import contextlib
 import io
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
+from models import resizing
 from models.errors import DamagedPhoto, EmptyFile, NotAPhoto, RiceleafError, TooLarge
 from models.photo import Photo
 from tests.pictures import jpeg, leaf, png_claiming, saved
@@ -66,6 +68,24 @@ def test_photos_are_turned_upright(kind, orientation):
 )
 def test_a_photo_as_people_save_it_equals_its_clean_twin(make):
     assert gap(make(), CLEAN) < 2.5
+
+
+@given(
+    st.sampled_from(["L", "RGB", "CMYK"]),
+    st.tuples(*[st.integers(1, 700)] * 4),
+    st.sampled_from([0, 0.125, 0.875]),
+)
+def test_the_fast_resizer_gives_pillows_pixels(mode, sides, cut):
+    width, height, *size = sides
+    noise = np.random.default_rng(0).bytes(4 * width * height)
+    picture, box = Image.frombytes(mode, (width, height), noise), (0, 0, width - cut, height - cut)
+    with mock.patch.object(resizing, "HAS_FAST_RESIZER", False):
+        expected = np.asarray(resizing.bicubic(picture, *size, box), int)
+    assert abs(np.asarray(resizing.bicubic(picture, *size, box)) - expected).max() <= 2
+
+
+def test_a_large_jpeg_is_decoded_no_smaller_than_keeps_its_answers():
+    assert Photo(jpeg(0, (4000, 3000)), 224).picture(3000).size == (1000, 750)
 
 
 def test_grey_in_8_and_16_bits():
