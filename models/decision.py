@@ -64,12 +64,12 @@ class Prototypes:
     # [outputs, prototypes, channels], from the centre. Up to 1 long: shorter where less reliable.
     directions: Floats
 
-    def likeness(self, features: Floats) -> Floats:
-        """For each output, the best of its prototypes' cosines, each times its length."""
+    def likeness(self, features: Floats, output: int) -> float:
+        """The best of the output's prototypes' cosines, each times its length."""
         offset = features - self.centre
         # einsum, unlike a matrix product, wakes no BLAS threads to fight the engine for cores.
-        cosines: Floats = np.einsum("kpc,c->kp", self.directions, offset).max(axis=1)
-        return cosines / max(float(np.square(offset).sum()) ** 0.5, 1e-6)
+        best = float(np.einsum("pc,c->p", self.directions[output], offset).max())
+        return best / max(float(np.square(offset).sum()) ** 0.5, 1e-6)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class DecisionRule:
     prototypes: Prototypes
 
     def decide(self, scores: Scores) -> Decision:
-        return self._decide(scores.logits, self.prototypes.likeness(scores.features))
+        return self._decide(scores.logits, [scores.features])
 
     def combine(self, photos: Sequence[Scores]) -> Decision:
         """One answer for several photos of one plant. Sending a photo twice adds no certainty."""
@@ -94,7 +94,7 @@ class DecisionRule:
         rice = [scores for scores, decision in pairs if decision.status != "not_rice"] or photos
         combined = self._decide(
             np.mean([scores.logits for scores in rice], axis=0),
-            np.max([self.prototypes.likeness(scores.features) for scores in rice], axis=0),
+            [scores.features for scores in rice],
         )
         # Many healthy leaves must not outvote the one that shows a disease.
         if {each.disease_class for each in decisions} - {None, combined.likeliest}:
@@ -103,7 +103,7 @@ class DecisionRule:
             )
         return combined
 
-    def _decide(self, logits: Floats, likeness: Floats) -> Decision:
+    def _decide(self, logits: Floats, features: list[Floats]) -> Decision:
         calibration, count = self.calibration, len(self.classes)
         scaled = logits.astype(np.float64) / calibration.temperature
         overall = softmax(scaled)
@@ -111,7 +111,8 @@ class DecisionRule:
         top = int(scaled[:count].argmax())
         # Only a class that beats all the other outputs together can be diagnosed.
         chance = float(overall[top]) if overall[top] > 0.5 else 0.0
-        certainty = calibration.certainty(chance, max(float(likeness[top]), 0.0))
+        likeness = max(self.prototypes.likeness(each, top) for each in features)
+        certainty = calibration.certainty(chance, max(likeness, 0.0))
         status: Status
         if no_class.get(NOT_RICE, 0) >= calibration.not_rice_threshold:
             status, advice = "not_rice", POINT_AT_RICE

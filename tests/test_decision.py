@@ -122,7 +122,6 @@ def test_prototypes_tell_a_classs_photos_from_strangers():
     random = np.random.default_rng(0)
     features = (np.repeat(np.eye(16)[:2], 50, 0) + random.normal(0, 0.02, (100, 16))).astype("f4")
     prototypes = fit_prototypes(features, ["a"] * 50 + ["b"] * 50, ["a", "b"])
-    assert prototypes.likeness(np.eye(16, dtype="f4")[0]).tolist() == pytest.approx(
-        [1, -1], abs=0.1
-    )
-    assert prototypes.likeness(np.eye(16, dtype="f4")[9]).max() < 0.3
+    own, stranger = np.eye(16, dtype="f4")[[0, 9]]
+    assert [prototypes.likeness(own, k) for k in (0, 1)] == pytest.approx([1, -1], abs=0.1)
+    assert max(prototypes.likeness(stranger, k) for k in (0, 1)) < 0.3
