@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from benchmarks.harness import LARGE, RICELEAF, SMALL, encoded, enlarged, print_markdown, started
+from benchmarks.harness import LARGE, RICELEAF, encoded, enlarged, print_markdown, started
 from models.bundle import SHIPPED, Bundle, open_bundles
 from models.decision import Decision
 from models.labels import NO_CLASS_LABELS
@@ -20,6 +20,9 @@ from service.engines import EngineChoice, open_engine
 from service.engines.base import Engine
 from training.dataset import Sample, read_dataset
 from training.evaluation import Evaluation, Outcome
+
+# At half scale, this is about the smallest that `Photo` decodes a JPEG to.
+TIGHTEST = (1504, 1128)
 
 
 def over_http(root: Path, names: Iterable[str], samples: list[Sample]) -> dict[str, list[Outcome]]:
@@ -99,7 +102,6 @@ def main() -> None:
     parser.add_argument("--models", type=Path, default=SHIPPED)
     parser.add_argument("--plot", type=Path, help="where to write the risk-coverage plot")
     parser.add_argument("--parity", action="store_true", help="compare with fp32 and full decodes")
-    parser.add_argument("--large-every", type=int, default=1, help="make every Nth photo 12 MP")
     arguments = parser.parse_args()
     samples = [sample for sample in read_dataset(arguments.manifest) if sample.split == "test"]
     bundles = open_bundles(arguments.models)
@@ -116,13 +118,16 @@ def main() -> None:
     for name, bundle in bundles.items():
         reference = decide(open_engine(bundle, EngineChoice("cpu", "torch", "fp32")), photos)
         figures = agreement(samples, served[name], map(Outcome.of, reference))
-        rows.append([name, "default engine, fp32 torch", str(len(samples)), *figures])
-    for size, chosen in ((SMALL, samples), (LARGE, samples[:: arguments.large_every])):
-        decodings = both_decodings(chosen, size)
+        rows.append([name, f"{engines[name].precision}, fp32 torch", str(len(samples)), *figures])
+    for size in (TIGHTEST, LARGE):
+        scaled, full = both_decodings(samples, size)
         for name, engine in engines.items():
-            scaled, full = (map(Outcome.of, decide(engine, each)) for each in decodings)
-            compared = f"scaled, full decode at {size[0]}x{size[1]}"
-            rows.append([name, compared, str(len(chosen)), *agreement(chosen, scaled, full)])
+            exact = open_engine(engine.bundle, EngineChoice(precision="fp32"))
+            wanted = list(map(Outcome.of, decide(exact, full)))
+            for each in (exact, engine):
+                figures = agreement(samples, map(Outcome.of, decide(each, scaled)), wanted)
+                compared = f"scaled in {each.precision}, full in fp32, {size[0]}x{size[1]}"
+                rows.append([name, compared, str(len(samples)), *figures])
     print_markdown(["model", "compared", "photos", "same top class", "macro recall, points"], rows)
 
 

@@ -48,7 +48,7 @@ def measure(
     """A value for each of COLUMNS, and the probabilities that it gave the first photo."""
     command = [sys.executable, "-m", "benchmarks.peers", contender.server, contender.runtime]
     command += [model, str(onnx), str(contender.workers)]
-    path, form = "/predict", contender.server != "mosec"
+    path, form = "/predict", contender.server not in ("mosec", "riceleaf")
     ready = {"riceleaf": "/health/ready", "mosec": "/"}.get(contender.server, "/health")
     if contender.server == "riceleaf":
         command, path = [*RICELEAF, "serve", "--device=cpu"], f"/predict?model={model}"

@@ -7,4 +7,7 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 import openvino  # noqa: E402, TID251
 
-__all__ = ["openvino"]
+# Make no other. Each swaps in a signal stack, and freeing two out of order crashes the next signal.
+core = openvino.Core()
+
+__all__ = ["core", "openvino"]

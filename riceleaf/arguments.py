@@ -66,7 +66,7 @@ def _add_engine(command: argparse.ArgumentParser) -> None:
         command, "engine", ("auto", "openvino", "torch"), "auto is torch on a GPU, else OpenVINO"
     )
     _from_variable(
-        command, "precision", ("auto", "fp32"), "auto is half precision where the hardware has it"
+        command, "precision", ("auto", "fp32"), "auto is int8 or half precision, where that is safe"
     )
 
 

@@ -29,12 +29,13 @@ def test_the_shipped_bundles_fit_in_35_mb():
 
 
 @pytest.mark.parametrize("engine", ["openvino", "torch"])
-def test_a_format_1_bundle_answers_as_its_release_did(engine):
-    bundle = Bundle(Path(__file__).parent / "bundles/format-1")
+@pytest.mark.parametrize(("version", "answer"), [(1, [0.914, 0.427]), (2, [0.618, 0])])
+def test_an_older_bundle_answers_as_its_release_did(engine, version, answer):
+    bundle = Bundle(Path(__file__).parent / f"bundles/format-{version}")
     running = open_engine(bundle, EngineChoice("cpu", engine, "fp32"))
     decision = bundle.rule.decide(running.run([Photo(jpeg(6), 224).pixels()], alone=True)[0])
-    assert (bundle.card.format_version, decision.likeliest) == (1, "brown_spot")
-    assert [decision.confidence, decision.certainty] == pytest.approx([0.914, 0.427], abs=0.005)
+    assert (bundle.card.format_version, decision.likeliest) == (version, "brown_spot")
+    assert [decision.confidence, decision.certainty] == pytest.approx(answer, abs=0.005)
 
 
 @pytest.mark.parametrize("name", [*FILES, "card.json"])

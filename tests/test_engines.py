@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -99,6 +101,19 @@ def test_an_engine_that_misses_the_reference_is_refused(tmp_path):
     edit_card(copy, reference_logits=[x + 1 for x in Bundle(SMALL).card.reference_logits])
     with pytest.raises(EngineFailure, match=r"in fp32 is .* away from the reference"):
         open_engine(Bundle(copy), EngineChoice())
+
+
+def test_a_signal_is_survived_after_engines_are_dropped():
+    program = f"""
+import pathlib, signal
+from service.engines import Bundle, EngineChoice, open_engine
+bundle = Bundle(pathlib.Path({str(SMALL)!r}))
+first, second = (open_engine(bundle, EngineChoice("cpu")) for _ in range(2))
+del first, second
+signal.signal(signal.SIGTERM, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGTERM)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"handled"
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")

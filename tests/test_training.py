@@ -16,12 +16,13 @@ from models.bundle import Bundle
 from models.errors import RiceleafError
 from models.networks.baselines import MlpNetwork
 from models.networks.weights import load_network
+from models.scores import reference_pixels
 from riceleaf.cli import main
 from service.engines import EngineChoice, open_engine
 from tests.conftest import OWN_CLASSES, SMALL
 from tests.pictures import leaf, saved
 from tests.servers import free_port, serving
-from training import framing
+from training import framing, quantization
 from training.checkpoint import Checkpoint
 from training.dataset import read_dataset
 from training.fitting import Plan, batches
@@ -140,6 +141,28 @@ def test_copies_of_a_photo_stay_in_one_split(own_photos, tmp_path):
     photos = with_scenes(prepare(read_dataset(data), tmp_path / "copies", skip_unreadable=False))
     groups = {(photo.sample.path.with_suffix(""), photo.sample.group) for photo in photos}
     assert len(groups) == len({group for _, group in groups}) == 28
+
+
+def test_keeping_splits_keeps_a_stated_group_whole(own_photos, tmp_path):
+    photos = sorted(own_photos.glob("*/*.jpg"))
+    rows = [f"{path},{path.parent.name},{index // 7}" for index, path in enumerate(photos)]
+    (tmp_path / "plots.csv").write_text("\n".join(["path,label,group", *rows]))
+    run = tiny_run(tmp_path / "plots.csv", tmp_path / "out")
+    card = train(replace(run, recipe=replace(run.recipe, split_by_scene=False)))
+    assert card.data.photos == {"train": 14, "val": 14}
+
+
+def test_enough_photos_give_a_bundle_with_int8_layers(own_photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(quantization, "LEAST_PHOTOS", 1)
+    monkeypatch.setattr(quantization, "LEAST_CHECKS", 1)
+    train(tiny_run(own_photos, tmp_path / "out"))
+    bundle = Bundle(tmp_path / "out")
+    assert b"FakeQuantize" in bundle.read_graph()[0]
+    for precision in ("auto", "fp32"):
+        engine = open_engine(bundle, EngineChoice("cpu", precision=precision))
+        (scores,) = engine.run([reference_pixels(64)], alone=True)
+        tolerance = 0.005 if precision == "fp32" else 0.2
+        np.testing.assert_allclose(scores.logits, bundle.card.reference_logits, atol=tolerance)
 
 
 def test_fine_tuning_learns_a_new_class_and_keeps_the_old(own_photos, tmp_path, capsys):

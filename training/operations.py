@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 from models.bundle import Bundle
-from models.quiet_openvino import openvino
+from models.quiet_openvino import core, openvino
 
 
 def multiply_adds(bundle: Bundle) -> int:
     """For one photo, in convolutions and matrix products. The papers call this FLOPs."""
-    graph = openvino.Core().read_model(*bundle.read_graph())
+    graph = core.read_model(*bundle.read_graph())
     graph.reshape([1, bundle.card.side, bundle.card.side, 3])
     without_maps = openvino.Model([graph.output("logits")], graph.get_parameters())
     return sum(map(_cost, without_maps.get_ops()))

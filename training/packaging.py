@@ -23,6 +23,7 @@ from training.evaluation import Evaluation, Figures, Outcome
 from training.export import export_graph
 from training.fitting import Plan
 from training.preparation import data_hash
+from training.quantization import quantize_if_faithful
 from training.scoring import score
 
 # More photos than this barely move a class's prototypes.
@@ -35,22 +36,23 @@ def package(
     architecture, recipe = plan.architecture, plan.recipe
     outputs, side = plan.labels, recipe.side
     classes = [label for label in outputs if label not in NO_CLASS_LABELS]
+    typical = _typical_photos(plan.samples("train"), outputs, recipe.seed)
+    validation, test = plan.samples("val"), plan.samples("test")
     # Everything below uses the weights as they are stored, so the card describes what is served.
     weights = save_weights(trained)
-    network = restore_network(architecture, len(outputs), weights)
-    with torch.inference_mode():
-        reference = network(torch.from_numpy(reference_pixels(side))[None])[0][0]
-    if not reference.isfinite().all():
-        raise RiceleafError("Training diverged: the network's outputs are not finite.")
-    files = {bundle.WEIGHTS: weights, **export_graph(network, side)}
+    network = graphed = restore_network(architecture, len(outputs), weights)
+    reference = _reference_logits(network, side)
+    if quantized := quantize_if_faithful(network, typical, validation, side):
+        weights, graphed = save_weights(quantized.in_floats), quantized.in_int8
+        network = restore_network(architecture, len(outputs), weights)
+        reference = _reference_logits(network, side)
+    files = {bundle.WEIGHTS: weights, **export_graph(graphed, side)}
     network.to(trained.classifier.weight.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    typical = _typical_photos(plan.samples("train"), outputs, recipe.seed)
     features = np.array([each.features for each in score(network, typical, side, "Prototypes")])
     base = plan.base.rule if plan.base else None
     prototypes = fit_prototypes(features, [sample.label for sample in typical], outputs, base)
 
-    validation, test = plan.samples("val"), plan.samples("test")
     scores = score(network, validation, side, "Calibrating")
     labels = [sample.label for sample in validation]
     prototypes = discount_unreliable(scores, labels, outputs, prototypes, base)
@@ -71,7 +73,7 @@ def package(
         no_class_labels=[label for label in NO_CLASS_LABELS if label in outputs],
         preprocessing=Preprocessing(side=side),
         calibration=rule.calibration,
-        reference_logits=reference.tolist(),
+        reference_logits=reference,
         recipe=asdict(recipe) | ({"base_version": plan.base.card.version} if plan.base else {}),
         data=DataRecord(
             sha256=data_hash(plan.photos),
@@ -84,6 +86,14 @@ def package(
     )
     bundle.write_bundle(out, card, files)
     return card
+
+
+def _reference_logits(network: Network, side: int) -> list[float]:
+    with torch.inference_mode():
+        logits: torch.Tensor = network(torch.from_numpy(reference_pixels(side))[None])[0][0]
+    if not logits.isfinite().all():
+        raise RiceleafError("Training diverged: the network's outputs are not finite.")
+    return logits.tolist()
 
 
 def _typical_photos(samples: list[Sample], labels: list[str], seed: int) -> list[Sample]:

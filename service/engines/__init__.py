@@ -28,7 +28,7 @@ class EngineChoice:
 
 
 def open_engine(bundle: Bundle, choice: EngineChoice) -> Engine:
-    """An engine that has passed its self-check, in fp32 if half precision fails it."""
+    """An engine that has passed its self-check, in fp32 if a narrower precision fails it."""
     device = _device(choice)
     uses_torch = device == "cuda" or choice.engine == "torch"
 

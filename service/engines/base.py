@@ -11,7 +11,7 @@ from models.photo import Pixels
 from models.scores import Scores, reference_pixels
 from service.errors import EngineFailure
 
-# Half precision moves a logit by a few hundredths; a broken engine moves it by whole units.
+# Half precision or int8 moves a logit by a few hundredths; a broken engine moves it by whole units.
 REFERENCE_TOLERANCE = 0.3
 
 

@@ -7,11 +7,13 @@ from typing import Any
 
 from models.bundle import Bundle
 from models.photo import Pixels
-from models.quiet_openvino import openvino
+from models.quiet_openvino import core, openvino
 from models.scores import Scores, split_scores
+from service.engines import int8
 
 # One photo stops getting faster at about this many threads.
 MOST_THREADS_FOR_ONE_PHOTO = 8
+# A smaller network is slower on several threads than on one.
 SMALL_NETWORK_PARAMETERS = 3_000_000
 
 
@@ -23,19 +25,21 @@ class OpenVinoEngine:
 
     name = "openvino"
     device = "cpu"
+    batch_sizes: tuple[int, ...] = (1, 2)  # Larger ones take more memory, and gain nothing.
 
     def __init__(self, bundle: Bundle, cores: int, full_precision: bool) -> None:
         self.bundle = bundle
         self.lanes = cores
-        # A large network is all convolution: past two photos, batches and fused element-wise
-        # kernels cost it memory and gain no time.
-        self._small = bundle.card.parameters < SMALL_NETWORK_PARAMETERS
-        self.batch_sizes: tuple[int, ...] = (1, 4) if self._small else (1, 2)
-        self._core = openvino.Core()
+        small = bundle.card.parameters < SMALL_NETWORK_PARAMETERS
+        self._threads_for_one_photo = 1 if small else min(cores, MOST_THREADS_FOR_ONE_PHOTO)
         # The device's own default is bf16 only where the processor computes it natively.
-        native = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
-        self.precision = "bf16" if native and not full_precision else "fp32"
-        self._graph = self._core.read_model(*bundle.read_graph())
+        native = core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
+        self._floats = self.precision = "bf16" if native and not full_precision else "fp32"
+        self._graph = core.read_model(*bundle.read_graph())
+        if not full_precision and int8.roundings(self._graph) and int8.processor_has_int8():
+            self.precision = "int8"
+        else:
+            int8.remove_roundings(self._graph)
         self._idle_requests: dict[tuple[int, int], queue.SimpleQueue[Any]] = {}
         self._compiling = threading.Lock()
 
@@ -43,7 +47,7 @@ class OpenVinoEngine:
         return max(size for size in self.batch_sizes if size <= waiting)
 
     def run(self, photos: Sequence[Pixels], alone: bool) -> list[Scores]:
-        threads = min(self.lanes, MOST_THREADS_FOR_ONE_PHOTO) if alone else 1
+        threads = self._threads_for_one_photo if alone else 1
         idle = self._requests(len(photos), threads)
         request = idle.get()
         try:
@@ -69,14 +73,14 @@ class OpenVinoEngine:
         graph = self._graph.clone()
         graph.reshape([batch_size, side, side, 3])
         settings = {
-            "INFERENCE_PRECISION_HINT": "bf16" if self.precision == "bf16" else "f32",
+            "INFERENCE_PRECISION_HINT": "bf16" if self._floats == "bf16" else "f32",
             "NUM_STREAMS": streams,
             "INFERENCE_NUM_THREADS": streams * threads,
             "ENABLE_HYPER_THREADING": threads == 1,
             "ENABLE_CPU_PINNING": False,  # The cores are shared with decoding and other models.
-            "SNIPPETS_MODE": "ENABLE" if self._small else "DISABLE",
+            "SNIPPETS_MODE": "DISABLE",  # Its generated kernels take 20 MB a stream, and gain 1%.
         }
-        compiled = self._core.compile_model(graph, "CPU", settings)
+        compiled = core.compile_model(graph, "CPU", settings)
         requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for _ in range(streams):
             requests.put(compiled.create_infer_request())

@@ -48,7 +48,7 @@ _MODEL = ModelEntry(
     parameters=7_563_211,
     device="cpu",
     engine="openvino",
-    precision="bf16",
+    precision="int8",
 )
 
 
