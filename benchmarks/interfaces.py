@@ -21,7 +21,7 @@ from benchmarks.harness import LARGE, RICELEAF, SMALL, Server
 from models.bundle import SHIPPED, Bundle
 from models.photo import Photo
 from service.engines import EngineChoice, open_engine
-from service.engines.base import warm_up
+from service.engines.base import Engine, warm_up
 
 MODELS = ("ricedra-net", "ab-se-densenet")
 Rows = Iterator[list[object]]
@@ -82,10 +82,8 @@ def requests(server: Server, small: list[Path], large: list[Path], heic: Path | 
         yield row("HEIC", "/predict?", [("file", heic.read_bytes())])
 
 
-def without_a_server(model: str, photos: list[Path], seconds: int = 4) -> float:
+def without_a_server(engine: Engine, photos: list[Path], seconds: int) -> float:
     """Images a second from one thread a core, each decoding and then running full batches."""
-    engine = open_engine(Bundle(SHIPPED / model), EngineChoice())
-    warm_up(engine)
     files = [path.read_bytes() for path in photos]
     size, start = engine.batch_sizes[-1], time.perf_counter()
 
@@ -98,6 +96,22 @@ def without_a_server(model: str, photos: list[Path], seconds: int = 4) -> float:
 
     with ThreadPoolExecutor(engine.lanes) as pool:
         return sum(pool.map(work, range(engine.lanes))) / (time.perf_counter() - start)
+
+
+def beside_no_server(server: Server, photos: list[Path], rounds: int = 5, seconds: int = 2) -> Rows:
+    """Medians of alternating rounds, since a machine's own speed drifts."""
+    served, bare = [], []
+    for model in MODELS:
+        engine = open_engine(Bundle(SHIPPED / model), EngineChoice())
+        warm_up(engine)
+        load = partial(harness.load, server, f"/predict?model={model}", photos, 16, seconds)
+        rates = [
+            (load().per_second, without_a_server(engine, photos, seconds)) for _ in range(rounds)
+        ]
+        served.append(median(rate for rate, _ in rates))
+        bare.append(median(rate for _, rate in rates))
+    yield ["16 clients sending forms, images/s", *served]
+    yield ["no server, images/s", *bare]
 
 
 def command_line(photos: list[Path], folder: Path, many: int) -> Rows:
@@ -135,10 +149,8 @@ def main() -> None:
             memory = psutil.Process(server.pid).memory_info
             print(f"Ready in {server.ready_seconds:.2f} s, holding {memory().rss / 1e6:.0f} MB.")
             rows = list(timers(server, small[0]))
-            loads = [harness.load(server, f"/predict?model={m}", small, 16, 4) for m in MODELS]
+            rows += beside_no_server(server, small)
             print(f"After load on both models: {memory().rss / 1e6:.0f} MB.\n")
-            rows.append(["16 clients, images/s", *(each.per_second for each in loads)])
-            rows.append(["no server, images/s", *(without_a_server(m, small) for m in MODELS)])
             rows += requests(server, small, large, arguments.heic)
         rows += command_line(small, folder, arguments.many)
     harness.print_markdown(["", *MODELS], rows)

@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from models.bundle import Bundle
@@ -30,8 +31,8 @@ class OpenVinoEngine:
     def __init__(self, bundle: Bundle, cores: int, full_precision: bool) -> None:
         self.bundle = bundle
         self.lanes = cores
-        small = bundle.card.parameters < SMALL_NETWORK_PARAMETERS
-        self._threads_for_one_photo = 1 if small else min(cores, MOST_THREADS_FOR_ONE_PHOTO)
+        self._small = bundle.card.parameters < SMALL_NETWORK_PARAMETERS
+        self._threads_for_one_photo = 1 if self._small else min(cores, MOST_THREADS_FOR_ONE_PHOTO)
         # The device's own default is bf16 only where the processor computes it natively.
         native = core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
         self._floats = self.precision = "bf16" if native and not full_precision else "fp32"
@@ -69,9 +70,10 @@ class OpenVinoEngine:
 
     def _compile(self, batch_size: int, threads: int) -> queue.SimpleQueue[Any]:
         side = self.bundle.card.side
-        streams = self.lanes if threads == 1 else 1
-        graph = self._graph.clone()
-        graph.reshape([batch_size, side, side, 3])
+        lanes = self.lanes if threads == 1 else 1
+        # Streams share one copy of the weights, but run on threads of their own. That hand-off
+        # costs a small network a tenth of its time, so there each lane gets a copy instead.
+        copies, streams = (lanes, 1) if self._small else (1, lanes)
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if self._floats == "bf16" else "f32",
             "NUM_STREAMS": streams,
@@ -80,8 +82,14 @@ class OpenVinoEngine:
             "ENABLE_CPU_PINNING": False,  # The cores are shared with decoding and other models.
             "SNIPPETS_MODE": "DISABLE",  # Its generated kernels take 20 MB a stream, and gain 1%.
         }
-        compiled = core.compile_model(graph, "CPU", settings)
         requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for _ in range(streams):
-            requests.put(compiled.create_infer_request())
+
+        def add_copy(graph: Any) -> None:
+            graph.reshape([batch_size, side, side, 3])
+            compiled = core.compile_model(graph, "CPU", settings)
+            for _ in range(streams):
+                requests.put(compiled.create_infer_request())
+
+        with ThreadPoolExecutor(copies) as compilers:
+            list(compilers.map(add_copy, [self._graph.clone() for _ in range(copies)]))
         return requests
