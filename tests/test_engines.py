@@ -13,7 +13,7 @@ from models.networks.weights import load_network
 from models.photo import Photo
 from models.scores import reference_pixels
 from service.engines import EngineChoice, open_engine
-from service.engines.base import warm_up
+from service.engines.base import REFERENCE_TOLERANCE, warm_up
 from service.engines.openvino_engine import OpenVinoEngine
 from service.engines.torch_engine import TorchEngine
 from service.errors import EngineFailure
@@ -48,12 +48,13 @@ def autograd(bundle):
 @pytest.mark.parametrize("name", [*list(ENGINES)[:-1], ON_GPU])
 def test_logits_and_heat_maps_match_fp32_autograd(bundle, autograd, name):
     engine = ENGINES[name](bundle)
-    tolerance = 0.03 if engine.precision == "fp32" else 0.2
+    tolerances = {"fp32": (0.03, 0.015), "int8": (REFERENCE_TOLERANCE, 0.1)}
+    of_logits, of_maps = tolerances.get(engine.precision, (0.2, 0.1))
     results = [*engine.run(PHOTOS, alone=False), *engine.run(PHOTOS[:1], alone=True)]
     for index, scores in zip([0, 1, 2, 3, 0], results, strict=True):
         logits, cam = autograd[0][index], autograd[1][index]
-        np.testing.assert_allclose(scores.logits, logits, atol=tolerance)
-        np.testing.assert_allclose(grad_cam(scores.maps[logits.argmax()]), cam, atol=tolerance / 2)
+        np.testing.assert_allclose(scores.logits, logits, atol=of_logits)
+        np.testing.assert_allclose(grad_cam(scores.maps[logits.argmax()]), cam, atol=of_maps)
 
 
 def test_the_half_precision_of_the_cuda_engine_passes_its_self_check():
