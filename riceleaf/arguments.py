@@ -86,6 +86,12 @@ def build_parser() -> argparse.ArgumentParser:
     serve = command("serve", "serve the models over HTTP", "--port 8080")
     serve.add_argument("--host", help="default 127.0.0.1 [RICELEAF_HOST]")
     serve.add_argument("--port", type=int, help="default 8000 [RICELEAF_PORT]")
+    serve.add_argument(
+        "--workers",
+        type=_positive,
+        metavar="N",
+        help="processes for HTTP and decoding; default: by the cores [RICELEAF_WORKERS]",
+    )
     _add_models(serve)
 
     predict = command(

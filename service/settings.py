@@ -110,6 +110,7 @@ class ModelSettings(BaseSettings):
 class Settings(ModelSettings):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535), _unless_link(8000)] = 8000
+    workers: Annotated[int, Field(ge=1, le=256)] | None = None
     metrics_port: Annotated[int | None, Field(ge=1, le=65535), _unless_link(None)] = None
     api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_keys)] = []
     cors_origins: Annotated[list[str], NoDecode, BeforeValidator(_origins)] = []

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from riceleaf.service.errors import Overloaded
+from riceleaf.service.http.tally import Tally
 
 # When the service is full, an unfinished upload gives way if it has sent less than this lately,
 STALLED_BYTES, STALLED_SECONDS = 16 * 2**10, 2
@@ -23,18 +24,27 @@ class Share:
     _progress: tuple[float, int] = field(default_factory=lambda: (time.monotonic(), 0))
 
     def add(self, photos: int = 0, size: int = 0) -> None:
-        self.admission.make_room(photos, size, self.size + size)
-        self.photos += photos
-        self.size += size
-        self.admission.photos += photos
-        self.admission.size += size
+        # Counted before the check, or two processes could both take the last place.
+        self._count(photos, size)
+        try:
+            if photos:
+                self.admission.check_photos(0)
+            if size:
+                self.admission.make_room(0, self.size)
+        except Overloaded:
+            self._count(-photos, -size)
+            raise
         if self.size >= self._progress[1] + STALLED_BYTES:
             self._progress = time.monotonic(), self.size
 
     def release(self) -> None:
-        self.admission.photos -= self.photos
-        self.admission.size -= self.size
-        self.photos = self.size = 0
+        self._count(-self.photos, -self.size)
+
+    def _count(self, photos: int, size: int) -> None:
+        self.photos += photos
+        self.size += size
+        self.admission.tally.add("photos", photos)
+        self.admission.tally.add("size", size)
 
     @property
     def stalled(self) -> bool:
@@ -44,30 +54,53 @@ class Share:
 class Admission:
     """Bytes count as they arrive and photos once whole, so a slow uploader holds little.
 
-    Used from the event loop only.
+    Used from the event loop only. Its limits are for all the processes of `tally` together.
     """
 
-    def __init__(self, max_photos: int, max_size: int) -> None:
+    def __init__(self, max_photos: int, max_size: int, tally: Tally) -> None:
         self._max_photos = max_photos
         self._max_size = max_size
         self._uploading: dict[Share, Callable[[], None]] = {}
-        self.photos = 0
-        self.size = 0
+        self.tally = tally
 
-    def make_room(self, photos: int, size: int, whole_size: int) -> None:
+    def check_photos(self, more: int) -> None:
+        if self.tally.total("photos") + more > self._max_photos:
+            raise full()
+
+    def make_room(self, size: int, whole_size: int) -> None:
         """For that much more of a request, which then holds `whole_size` bytes."""
-        lacking = self.size + size - self._max_size
-        if self.photos + photos > self._max_photos:
-            raise full()
-        if lacking <= 0:
+        if (lacking := self._lacking(size)) <= 0:
             return
-        yielding = [
-            s for s in self._uploading if s.size > (0 if s.stalled else HOARDING * whole_size)
-        ]
-        if sum(share.size for share in yielding) < lacking:
+        here = sum(share.size for share in self._yielding(whole_size))
+        offers = zip(self.tally.others("stalled"), self.tally.others("largest"), strict=True)
+        elsewhere = sum(
+            max(stalled, largest if largest > HOARDING * whole_size else 0)
+            for stalled, largest in offers
+        )
+        if here + elsewhere < lacking:
             raise full()
-        for share in sorted(yielding, key=lambda share: (not share.stalled, -share.size)):
-            if self.size + size > self._max_size:
+        if here < lacking:
+            self.tally.set("claim", whole_size)
+        self._evict(size, whole_size)
+
+    def settle_with_others(self) -> None:
+        """Frees the room that other processes have counted on, and says what more could be."""
+        if self._lacking(0) <= 0:
+            self.tally.set("claim", 0)
+        elif claim := max(self.tally.others("claim")):
+            self._evict(0, claim)
+        self.tally.set("stalled", sum(share.size for share in self._uploading if share.stalled))
+        self.tally.set("largest", max((share.size for share in self._uploading), default=0))
+
+    def _lacking(self, size: int) -> int:
+        return self.tally.total("size") + size - self._max_size
+
+    def _yielding(self, whole_size: int) -> list[Share]:
+        return [s for s in self._uploading if s.size > (0 if s.stalled else HOARDING * whole_size)]
+
+    def _evict(self, size: int, whole_size: int) -> None:
+        for share in sorted(self._yielding(whole_size), key=lambda s: (not s.stalled, -s.size)):
+            if self._lacking(size) > 0:
                 share.release()
                 self._uploading.pop(share)()
 

@@ -26,8 +26,7 @@ LINGER_SECONDS = 20
 def create_app(service: Service) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        upkeep = (service.follow_models_folder(), service.return_memory_when_idle())
-        tasks = [asyncio.create_task(each) for each in upkeep]
+        tasks = [asyncio.create_task(each) for each in service.upkeep()]
         yield
         for task in tasks:
             task.cancel()

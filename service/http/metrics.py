@@ -1,20 +1,19 @@
 """Prometheus metrics. No label holds a client's text."""
 
-from collections.abc import Iterable
-from typing import get_args
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, get_args
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    Histogram,
-    ProcessCollector,
-    disable_created_metrics,
-)
+from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics, values
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from riceleaf.models.decision.rule import Status
-from riceleaf.service.http.admission import Admission
-from riceleaf.service.inference.catalog import Catalog
+from riceleaf.models.errors import RiceleafError
+from riceleaf.service.http.gauges import Gauges
+from riceleaf.service.http.tally import Tally
+from riceleaf.service.inference.catalog import Served
 from riceleaf.service.inference.engines.base import Engine
 from riceleaf.service.inference.pipeline import Prediction
 
@@ -29,10 +28,25 @@ NO_CLASS = "none"
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
+@contextmanager
+def counted_across_processes() -> Iterator[None]:
+    """This process, and those that it starts, keep their counts in files that any can add up."""
+    with tempfile.TemporaryDirectory(
+        prefix="riceleaf-metrics-", ignore_cleanup_errors=True
+    ) as kept:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = kept
+        values.ValueClass = values.get_value_class()  # type: ignore[no-untyped-call]
+        yield
+
+
 class Metrics:
-    def __init__(self, admission: Admission, error_codes: Iterable[str]) -> None:
-        registry = self.registry = CollectorRegistry()
-        ProcessCollector("riceleaf", registry=registry)
+    def __init__(self, catalog: Served[Any], tally: Tally) -> None:
+        self._catalog = catalog
+        self.registry = CollectorRegistry()
+        self.registry.register(Gauges(catalog, tally, on_scrape=self._start_at_zero))
+        registry = self.registry if tally.rows == 1 else None
+        if not registry:
+            MultiProcessCollector(self.registry)  # type: ignore[no-untyped-call]
         self.request_seconds = Histogram(
             "riceleaf_request_duration_seconds",
             "Time from a request's headers to its response.",
@@ -63,33 +77,14 @@ class Metrics:
         self.errors = Counter(
             "riceleaf_errors", "Failed requests and photos.", ["code"], registry=registry
         )
-        self._model_info = Gauge(
-            "riceleaf_model_info",
-            "The models being served.",
-            ["model", "version", "device", "precision"],
-            registry=registry,
-        )
-        self._refused = Gauge(
-            "riceleaf_refused_bundles", "Bundles on disk that failed to load.", registry=registry
-        )
-        Gauge(
-            "riceleaf_queue_depth", "Photos accepted and not yet answered.", registry=registry
-        ).set_function(lambda: admission.photos)
-        Gauge(
-            "riceleaf_queue_bytes", "Bytes of uploads held in memory.", registry=registry
-        ).set_function(lambda: admission.size)
-        # A counter that starts at zero lets rate() see its first event.
-        for code in error_codes:
-            self.errors.labels(code)
 
-    def describe(self, catalog: Catalog) -> None:
-        self._refused.set(len(catalog.refused))
-        self._model_info.clear()
-        for name, engine in catalog.engines.items():
-            card = engine.bundle.card
-            self._model_info.labels(name, card.version, engine.device, engine.precision).set(1)
+    def _start_at_zero(self) -> None:
+        """A counter that starts at zero lets rate() see its first event."""
+        for kind in RiceleafError.__subclasses__():
+            self.errors.labels(kind.code)
+        for name, engine in self._catalog.engines.items():
             for status in get_args(Status):
-                for label in card.classes if status == "diagnosed" else [NO_CLASS]:
+                for label in engine.bundle.card.classes if status == "diagnosed" else [NO_CLASS]:
                     self._answers.labels(name, label, status)
 
     def count_batch(self, engine: Engine, size: int) -> None:

@@ -3,9 +3,10 @@
 import asyncio
 import hmac
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 from starlette.requests import Request
 
@@ -15,28 +16,35 @@ from riceleaf.models.photo.limits import check_photo_bytes
 from riceleaf.service.errors import ClientGone, InternalError, Unauthorized
 from riceleaf.service.http.admission import Admission, Share
 from riceleaf.service.http.metrics import Metrics
+from riceleaf.service.http.tally import Tally
 from riceleaf.service.http.uploads import BodyReader, Upload
 from riceleaf.service.http.wrappings import is_json, photo_in_json, wrongly_wrapped
-from riceleaf.service.inference.catalog import Catalog
-from riceleaf.service.inference.engines.base import Engine
+from riceleaf.service.inference.catalog import Catalog, Served
+from riceleaf.service.inference.engines.base import Model
 from riceleaf.service.inference.pipeline import Pipeline, Prediction
 from riceleaf.service.settings import MIB, Settings
 
 logger = logging.getLogger("riceleaf")
 
 _IDLE_CHECK_SECONDS = 2
+_SETTLE_SECONDS = 0.1
 
 
 class Service:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        catalog: Served[Any],
+        tally: Tally,
+        pipeline: Pipeline | None = None,
+    ) -> None:
+        """Without a `pipeline` to another process, it runs the catalog's engines itself."""
         self.settings = settings
-        self.catalog = Catalog(settings.models, settings.engine_choice)
-        self.admission = Admission(settings.max_queue_photos, settings.max_queue_mib * MIB)
-        codes = [kind.code for kind in RiceleafError.__subclasses__()]
-        self.metrics = Metrics(self.admission, codes)
-        self.metrics.describe(self.catalog)
-        engine = self.catalog.engine(None)
-        self.pipeline = Pipeline(engine.lanes, engine.device, self.metrics.count_batch)
+        self.catalog: Served[Model] = catalog
+        self.admission = Admission(settings.max_queue_photos, settings.max_queue_mib * MIB, tally)
+        self.metrics = Metrics(catalog, tally)
+        engine = catalog.engine(None)
+        self.pipeline = pipeline or Pipeline(engine.lanes, engine.device, self.metrics.count_batch)
         self._keys = [key.get_secret_value().encode() for key in settings.api_keys]
 
     @staticmethod
@@ -64,16 +72,27 @@ class Service:
         with self.admission.share() as share:
             yield Admitted(self, request, share)
 
-    async def follow_models_folder(self) -> None:
+    def upkeep(self) -> list[Coroutine[None, None, None]]:
+        """What runs for as long as the service does."""
+        chores = [self._return_memory_when_idle()]
+        if isinstance(self.catalog, Catalog):
+            return [*chores, self._follow_models_folder(self.catalog)]
+        return [*chores, self._settle_with_other_workers()]
+
+    async def _follow_models_folder(self, catalog: Catalog) -> None:
         while True:
             await asyncio.sleep(self.settings.reload_seconds)
-            if await asyncio.to_thread(self.catalog.refresh):
-                self.metrics.describe(self.catalog)
+            await asyncio.to_thread(catalog.refresh)
 
-    async def return_memory_when_idle(self) -> None:
+    async def _settle_with_other_workers(self) -> None:
+        while True:
+            await asyncio.sleep(_SETTLE_SECONDS)
+            self.admission.settle_with_others()
+
+    async def _return_memory_when_idle(self) -> None:
         while True:
             await asyncio.sleep(_IDLE_CHECK_SECONDS)
-            if not self.admission.size:
+            if not self.admission.tally.total("size"):
                 await asyncio.to_thread(return_freed_memory)
 
 
@@ -95,7 +114,7 @@ class Admitted:
         return Upload.of(await self._service.pipeline.unpack(work, upload.size))
 
     async def predict(
-        self, uploads: Sequence[Upload], engine: Engine, heatmap: bool, preview: bool = False
+        self, uploads: Sequence[Upload], engine: Model, heatmap: bool, preview: bool = False
     ) -> list[Prediction | RiceleafError]:
         """An answer or an error for each photo, in order. Stops if the client leaves."""
         self._share.add(photos=len(uploads))
@@ -115,7 +134,7 @@ class Admitted:
             gone.cancel()
 
     async def _predict(
-        self, upload: Upload, engine: Engine, heatmap: bool, preview: bool
+        self, upload: Upload, engine: Model, heatmap: bool, preview: bool
     ) -> Prediction | RiceleafError:
         head = upload.head()
         try:

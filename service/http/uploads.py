@@ -126,7 +126,8 @@ class BodyReader:
         declared = int(self._request.headers.get("content-length", 0))
         check(declared)
         admission, seconds, gave_way = self._share.admission, self._settings.upload_seconds, False
-        admission.make_room(1, declared, declared)
+        admission.check_photos(1)
+        admission.make_room(declared, declared)
 
         def give_way() -> None:
             nonlocal gave_way

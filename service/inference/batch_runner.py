@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import Generic
 
 import numpy as np
 
 from riceleaf.models.photo.decoding import Pixels
 from riceleaf.models.scores import Scores
 from riceleaf.service.errors import EngineFailure
-from riceleaf.service.inference.engines.base import Engine, self_check, timed_run
+from riceleaf.service.inference.engines.base import AnyModel, Engine, self_check, timed_run
 
 logger = logging.getLogger("riceleaf")
 
@@ -25,11 +26,20 @@ class Scored:
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
-    engine: Engine
+class Job(Generic[AnyModel]):
+    engine: AnyModel
     pixels: Pixels
     outcome: Future[Scored]  # Cancelling it drops the job.
     queued_at: float = field(default_factory=time.perf_counter)
+
+
+def settle(outcome: Future[Scored], result: Scored | BaseException) -> None:
+    """Unless it was cancelled."""
+    if outcome.set_running_or_notify_cancel():
+        if isinstance(result, Scored):
+            outcome.set_result(result)
+        else:
+            outcome.set_exception(result)
 
 
 @dataclass
@@ -38,7 +48,7 @@ class BatchRunner:
     on_batch: Callable[[Engine, int], None]
     broken: bool = False  # An engine failed, and then failed its self-check.
 
-    def __call__(self, batch: list[Job]) -> None:
+    def __call__(self, batch: list[Job[Engine]]) -> None:
         engine, started = batch[0].engine, time.perf_counter()
         try:
             alone = len(batch) == 1 and self.is_alone()
@@ -51,10 +61,9 @@ class BatchRunner:
             return
         self.on_batch(engine, len(batch))
         for job, scores in zip(batch, results, strict=True):
-            if job.outcome.set_running_or_notify_cancel():
-                job.outcome.set_result(Scored(scores, len(batch), started, seconds))
+            settle(job.outcome, Scored(scores, len(batch), started, seconds))
 
-    def _fail(self, batch: list[Job]) -> None:
+    def _fail(self, batch: list[Job[Engine]]) -> None:
         try:
             self_check(batch[0].engine)
         except MemoryError:
@@ -63,5 +72,4 @@ class BatchRunner:
             logger.exception("The engine no longer passes its self-check.")
             self.broken = True
         for job in batch:
-            if job.outcome.set_running_or_notify_cancel():
-                job.outcome.set_exception(EngineFailure("The model failed to run. Try again."))
+            settle(job.outcome, EngineFailure("The model failed to run. Try again."))

@@ -28,18 +28,19 @@ class Batcher:
     """All models share its lanes, since they share the device."""
 
     def __init__(
-        self, cores: int, lanes: int, on_cpu: bool, run_batch: Callable[[list[Job]], None]
+        self, cores: int, lanes: int, on_cpu: bool, run_batch: Callable[[list[Job[Engine]]], None]
     ) -> None:
+        """With no lanes it only decodes."""
         self._on_cpu = on_cpu
         self._run_batch = run_batch
         self._photo_work: OrderedDict[Future[Any], Work] = OrderedDict()
-        self._waiting: list[Job] = []
+        self._waiting: list[Job[Engine]] = []
         self._free_lanes = lanes
         self._idle_threads = 0
         self._closed = False
         self._changed = threading.Condition()
         self._threads = [
-            threading.Thread(target=self._work, name=f"worker-{index}", daemon=True)
+            threading.Thread(target=self._work, name=f"batcher-{index}", daemon=True)
             # One spare, for a core that would idle while a thread waits for the GIL or the GPU.
             for index in range(cores + 1)
         ]
@@ -60,10 +61,11 @@ class Batcher:
             with self._changed:
                 self._photo_work.pop(future, None)
 
-    def queue(self, job: Job) -> None:
+    def queue(self, job: Job[Engine]) -> None:
         with self._changed:
             self._waiting.append(job)
-            if threading.current_thread() not in self._threads:  # A worker comes back by itself.
+            # One of its own threads comes back by itself, as does one that frees a lane.
+            if self._free_lanes and threading.current_thread() not in self._threads:
                 self._changed.notify()
 
     def close(self) -> None:
@@ -94,14 +96,16 @@ class Batcher:
                     self._changed.wait()
                     self._idle_threads -= 1
                     continue
-                if self._waiting or self._photo_work:
+                if (self._waiting and self._free_lanes) or self._photo_work:
                     self._changed.notify()
                 return work
 
-    def _take_batch(self) -> list[Job]:
+    def _take_batch(self) -> list[Job[Engine]]:
         """The oldest job and the next ones for the same engine, if it is time to run them."""
+        if not self._free_lanes:
+            return []
         self._waiting = [job for job in self._waiting if not job.outcome.cancelled()]
-        if not self._waiting or not self._free_lanes:
+        if not self._waiting:
             return []
         oldest = self._waiting[0]
         alike = [job for job in self._waiting if job.engine is oldest.engine]
@@ -114,10 +118,11 @@ class Batcher:
         # Leave idle lanes their share, or one core would work while the rest watch.
         takers = min(self._free_lanes, self._idle_threads + 1)
         batch = alike[: oldest.engine.take(math.ceil(len(alike) / takers))]
-        self._waiting = [job for job in self._waiting if job not in batch]
+        taken = set(batch)
+        self._waiting = [job for job in self._waiting if job not in taken]
         return batch
 
-    def _run_in_lane(self, batch: list[Job]) -> None:
+    def _run_in_lane(self, batch: list[Job[Engine]]) -> None:
         try:
             self._run_batch(batch)
         finally:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Generic
 
 from riceleaf.models.bundle import Bundle, stamp
 from riceleaf.models.errors import BundleError
@@ -12,33 +13,40 @@ from riceleaf.models.shelf import bundle_folders, by_precedence, open_bundles
 from riceleaf.service.choices import EngineChoice
 from riceleaf.service.errors import UnknownModel
 from riceleaf.service.inference.engines import open_engine
-from riceleaf.service.inference.engines.base import Engine, warm_up
+from riceleaf.service.inference.engines.base import AnyModel, Engine, warm_up
 
 logger = logging.getLogger("riceleaf")
 
 
-class Catalog:
-    def __init__(self, roots: Sequence[Path], choice: EngineChoice) -> None:
-        self._roots = roots
-        self._choice = choice
-        self._stamps = {folder: stamp(folder) for folder in bundle_folders(roots)}
-        self._unsettled = self._stamps
-        self.refused: set[Path] = set()  # Folders whose present contents could not be loaded.
-        with ThreadPoolExecutor() as loaders:
-            engines = loaders.map(self._load, open_bundles(roots).values())
-            # Replaced whole, never changed, so requests read it without a lock.
-            self.engines = self._default_first(engines)
-        return_freed_memory()
+class Served(Generic[AnyModel]):
+    """The models by name, the default first."""
+
+    engines: dict[str, AnyModel]  # Replaced whole, never changed, so it is read without a lock.
+    refused: set[Path]  # Folders whose present contents could not be loaded.
 
     @property
     def default(self) -> str:
         return next(iter(self.engines))
 
-    def engine(self, name: str | None) -> Engine:
+    def engine(self, name: str | None) -> AnyModel:
         engines = self.engines
         if engine := engines.get(next(iter(engines)) if name is None else name):
             return engine
         raise UnknownModel(f"There is no such model. Choose one of: {', '.join(engines)}.")
+
+
+class Catalog(Served[Engine]):
+    def __init__(self, roots: Sequence[Path], choice: EngineChoice) -> None:
+        self._roots = roots
+        self._choice = choice
+        self._stamps = {folder: stamp(folder) for folder in bundle_folders(roots)}
+        self._unsettled = self._stamps
+        self.refused = set()
+        with ThreadPoolExecutor() as loaders:
+            self.engines = self._default_first(
+                loaders.map(self._load, open_bundles(roots).values())
+            )
+        return_freed_memory()
 
     def refresh(self) -> bool:
         """Loads what has changed and since held still for one call. Says whether anything did."""

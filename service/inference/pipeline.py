@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 from riceleaf.models.card import Card
 from riceleaf.models.cores import usable_cores
@@ -15,10 +15,10 @@ from riceleaf.models.decision.rule import Decision
 from riceleaf.models.photo.decoding import Pixels
 from riceleaf.models.photo.heatmap import overlay
 from riceleaf.models.scores import Scores
-from riceleaf.service.inference.batch_runner import BatchRunner, Job, Scored
+from riceleaf.service.inference.batch_runner import BatchRunner, Job, Scored, settle
 from riceleaf.service.inference.batcher import Batcher
 from riceleaf.service.inference.decoding import DECODING_BUDGET_BYTES, Decoded, MemoryBudget, decode
-from riceleaf.service.inference.engines.base import Engine
+from riceleaf.service.inference.engines.base import Engine, Model
 
 Result = TypeVar("Result")
 
@@ -49,13 +49,22 @@ class Pipeline:
         self._budget = MemoryBudget(DECODING_BUDGET_BYTES)
         self._runner = BatchRunner(lambda: self._in_flight == 1, on_batch)
         self._batcher = Batcher(usable_cores(), lanes, device == "cpu", self._runner)
+        self._queue: Callable[[Job[Any]], None] = self._batcher.queue
+
+    @classmethod
+    def sending(cls, queue: Callable[[Job[Any]], None], workers: int) -> Self:
+        """One of `workers` that decode, and leave the engines to another process."""
+        pipeline = cls(0, "cpu")
+        pipeline._queue = queue
+        pipeline._budget = MemoryBudget(DECODING_BUDGET_BYTES // workers)
+        return pipeline
 
     @property
     def working(self) -> bool:
         return not self._runner.broken
 
     async def predict(
-        self, source: bytes | Path, engine: Engine, heatmap: bool, preview: bool = False
+        self, source: bytes | Path, engine: Model, heatmap: bool, preview: bool = False
     ) -> Prediction:
         """Cancelling the call drops whatever work has not begun."""
         card = engine.bundle.card
@@ -67,9 +76,9 @@ class Pipeline:
             if decoding.cancelled():
                 return
             if (error := decoding.exception()) is None:
-                self._batcher.queue(Job(engine, decoding.result().pixels, outcome))
-            elif outcome.set_running_or_notify_cancel():
-                outcome.set_exception(error)
+                self._queue(Job(engine, decoding.result().pixels, outcome))
+            else:
+                settle(outcome, error)
 
         self._in_flight += 1
         decoding = self._batcher.submit(

@@ -17,6 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from riceleaf.service.http.app import create_app
 from riceleaf.service.http.connections import Connection
 from riceleaf.service.http.state import Service
+from riceleaf.service.http.tally import Tally
+from riceleaf.service.inference.catalog import Catalog
 from riceleaf.service.settings import Settings
 
 RICELEAF = [sys.executable, "-m", "riceleaf"]
@@ -81,7 +83,8 @@ def serving(port=None, command=RICELEAF, log=None, cwd=None, **settings):
 @contextlib.contextmanager
 def serving_here(**settings):
     """A client of a server in this process, so that a test can reach its `service`."""
-    service, port = Service(Settings(**settings)), free_port()
+    given, port = Settings(**settings), free_port()
+    service = Service(given, Catalog(given.models, given.engine_choice), Tally())
     config = uvicorn.Config(
         create_app(service), port=port, log_config=None, http=Connection, ws="none"
     )

@@ -266,8 +266,8 @@ def test_a_broken_engine_ends_the_process():
 from riceleaf.cli import main
 from riceleaf.service.http.state import Service
 start = Service.__init__
-def then_break(service, settings):
-    start(service, settings)
+def then_break(service, *arguments):
+    start(service, *arguments)
     service.catalog.engine(None).run = None
 Service.__init__ = then_break
 raise SystemExit(main())

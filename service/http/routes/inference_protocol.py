@@ -25,7 +25,7 @@ from riceleaf.service.http.tensors import (
     write_response,
 )
 from riceleaf.service.http.uploads import Upload, too_many_photos
-from riceleaf.service.inference.engines.base import Engine
+from riceleaf.service.inference.engines.base import Model
 
 router = APIRouter(tags=["Open Inference Protocol"])
 
@@ -79,7 +79,7 @@ def _metadata(name: str, version: str, classes: int) -> ModelMetadata:
     }
 
 
-def _engine(request: Request) -> Engine:
+def _engine(request: Request) -> Model:
     engine = Service.authorized(request).catalog.engine(request.path_params["name"])
     served = engine.bundle.card.version
     # Triton counts versions from 1, and its clients ask for that one by habit.

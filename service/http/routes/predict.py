@@ -29,7 +29,7 @@ from riceleaf.service.http.responses import PREDICTION_ERRORS, Json, documented
 from riceleaf.service.http.state import Service
 from riceleaf.service.http.uploads import too_many_photos
 from riceleaf.service.http.wrappings import JsonPhoto, check_json_values
-from riceleaf.service.inference.engines.base import Engine
+from riceleaf.service.inference.engines.base import Model
 from riceleaf.service.inference.pipeline import Prediction
 from riceleaf.service.text.texts import texts
 
@@ -132,7 +132,7 @@ class _Asked:
     """What a request's key, parameters and headers ask for."""
 
     service: Service
-    engine: Engine
+    engine: Model
     language: str
     flags: set[str]  # Those that are true.
 

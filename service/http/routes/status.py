@@ -1,5 +1,6 @@
 """What the service holds and how it is doing."""
 
+import asyncio
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
@@ -110,5 +111,6 @@ async def health(request: Request) -> Health:
 )
 async def metrics(request: Request) -> Response:
     """Prometheus metrics."""
-    exposition = generate_latest(Service.authorized(request).metrics.registry)
+    registry = Service.authorized(request).metrics.registry
+    exposition = await asyncio.to_thread(generate_latest, registry)
     return Response(exposition, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -24,11 +24,19 @@ class Runs(Protocol[Results]):
         ...
 
 
-class Engine(Runs[list[Scores]], Protocol):
+class Model(Protocol):
+    """An engine as a request sees it, which may be from another process."""
+
     bundle: Bundle
     name: str
     device: str
     precision: str
+
+
+AnyModel = TypeVar("AnyModel", bound=Model)
+
+
+class Engine(Model, Runs[list[Scores]], Protocol):
     lanes: int  # How many batches it runs side by side.
     batch_sizes: tuple[int, ...]
 
