@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ import httpx
 import numpy as np
 from PIL import Image
 
+from riceleaf.models.cores import usable_cores
 from riceleaf.models.files import photo_files
 from riceleaf.models.scores import reference_pixels
 from riceleaf.models.tables import markdown_table
@@ -43,13 +45,17 @@ def write_jpegs(source: Path | None, folder: Path, size: tuple[int, int], count:
     """Distinct JPEGs made from the photos in `source`, or from a drawn one."""
     originals = list(photo_files(source)) if source else []
     folder.mkdir(parents=True)
-    for index in range(count):
+
+    def write(index: int) -> None:
         picture = (
             Image.open(originals[index % len(originals)])
             if originals
             else Image.fromarray(reference_pixels(480))
         )
         (folder / f"{index}.jpg").write_bytes(encoded(enlarged(picture, size, index)))
+
+    with ThreadPoolExecutor(usable_cores()) as threads:
+        list(threads.map(write, range(count)))
     return sorted(folder.iterdir())
 
 
@@ -104,7 +110,12 @@ def load(
     server: Server, path: str, photos: Sequence[Path], clients: int, seconds: int, form: bool = True
 ) -> Load:
     url = server.client.base_url.join(path)
-    command = ["wrk", "--threads=1", f"--connections={clients}", f"--duration={seconds}s"]
+    command = [
+        "wrk",
+        f"--threads={min(clients, 1 + usable_cores() // 8)}",
+        f"--connections={clients}",
+        f"--duration={seconds}s",
+    ]
     command += ["--timeout=60s", f"--script={Path(__file__).with_name('photos.lua')}", str(url)]
     command += ["--", "form" if form else "raw", *map(str, photos)]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -11,6 +11,7 @@ from PIL import Image
 
 from riceleaf.models.bundle import Bundle
 from riceleaf.models.photo.decoding import Photo, Pixels
+from riceleaf.models.photo.quality import Flaw, flaw_of
 from riceleaf.models.scores import Scores, split_scores
 from riceleaf.models.shelf import SHIPPED
 from riceleaf.service.answers import Verdict, verdict
@@ -18,14 +19,26 @@ from riceleaf.service.answers import Verdict, verdict
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
+TORCH_DEVICES = {"torch": "cpu", "cuda": "cuda"}
+SIDE = 224
+Input = tuple[Pixels, Flaw | None]
+
+
+def decode(runtime: str, data: bytes) -> Input:
+    if runtime == "ours":
+        photo = Photo(data, SIDE)
+        return (pixels := photo.pixels()), flaw_of(pixels, photo.long_side)
+    return np.asarray(Image.open(io.BytesIO(data)).convert("RGB").resize((SIDE, SIDE))), None
+
+
 class PeerModel:
     def __init__(self, name: str, runtime: str, threads: int, onnx: Path) -> None:
         self._bundle = Bundle(SHIPPED / name)
         self._runtime = runtime
-        if runtime == "torch":
+        if runtime in TORCH_DEVICES:
             from riceleaf.models.networks.weights import load_network
 
-            self._network = load_network(self._bundle)
+            self._network = load_network(self._bundle).to(TORCH_DEVICES[runtime])
         elif runtime == "onnx":
             import onnxruntime
 
@@ -39,24 +52,22 @@ class PeerModel:
             self._engine = OpenVinoEngine(self._bundle, threads, full_precision=False)
             warm_up(self._engine)
 
-    def decode(self, data: bytes) -> Pixels:
-        side = self._bundle.card.side
-        if self._runtime == "ours":
-            return Photo(data, side).pixels()
-        return np.asarray(Image.open(io.BytesIO(data)).convert("RGB").resize((side, side)))
-
-    def answer(self, photos: Sequence[Pixels]) -> list[Verdict]:
-        return [verdict(self._bundle.rule.decide(scores)) for scores in self._scores(photos)]
+    def answer(self, photos: Sequence[Input]) -> list[Verdict]:
+        pixels, flaws = zip(*photos, strict=True)
+        return [
+            verdict(self._bundle.rule.decide(scores._replace(flaw=flaw)))
+            for scores, flaw in zip(self._scores(pixels), flaws, strict=True)
+        ]
 
     def _scores(self, photos: Sequence[Pixels]) -> list[Scores]:
         if self._runtime == "onnx":
             return split_scores(*self._session.run(None, {"pixels": np.stack(photos)}))
-        if self._runtime == "torch":
+        if device := TORCH_DEVICES.get(self._runtime):
             import torch
 
-            with torch.inference_mode():
-                outputs = self._network(torch.from_numpy(np.stack(photos)))
-            return split_scores(*(output.numpy() for output in outputs))
+            with torch.inference_mode(), torch.autocast(device, enabled=device == "cuda"):
+                outputs = self._network(torch.from_numpy(np.stack(photos)).to(device))
+            return split_scores(*(output.float().cpu().numpy() for output in outputs))
         scores: list[Scores] = []
         while rest := photos[len(scores) :]:
             scores += self._engine.run(rest[: self._engine.take(len(rest))], alone=True)

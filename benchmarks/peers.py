@@ -4,16 +4,16 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
-from benchmarks.peer_models import PeerModel
+from benchmarks.peer_models import Input, PeerModel, decode
 from riceleaf.models.cores import usable_cores
-from riceleaf.models.photo.decoding import Pixels
 from riceleaf.service.answers import Verdict
 
 # Workers are spawned, and import this module again with the same arguments.
 SERVER, RUNTIME, MODEL, ONNX, _workers, _, _port = sys.argv[1:]
 WORKERS, PORT = int(_workers), int(_port)
-BATCH, WAIT_MS = 4, 1
+BATCH, WAIT_MS = 32 if RUNTIME == "cuda" else 4, 1
 
 
 def load_model() -> PeerModel:
@@ -32,7 +32,7 @@ if SERVER == "fastapi":
 
     @app.post("/predict")
     def predict(file: UploadFile) -> Verdict:
-        return model.answer([model.decode(file.file.read())])[0]
+        return model.answer([decode(RUNTIME, file.file.read())])[0]
 
     def serve() -> None:
         uvicorn.run(app, port=PORT, access_log=False)
@@ -45,13 +45,13 @@ elif SERVER == "litserve":
         def setup(self, device: str) -> None:
             self.model = load_model()
 
-        def decode_request(self, request: Request) -> Pixels:
-            return self.model.decode(request["file"].file.read())  # It is the form by now.
+        def decode_request(self, request: Request) -> Input:
+            return decode(RUNTIME, request["file"].file.read())  # It is the form by now.
 
-        def batch(self, inputs: list[Pixels]) -> list[Pixels]:
+        def batch(self, inputs: list[Input]) -> list[Input]:
             return inputs
 
-        def predict(self, photos: list[Pixels]) -> list[Verdict]:
+        def predict(self, photos: list[Input]) -> list[Verdict]:
             return self.model.answer(photos)
 
     def serve() -> None:
@@ -65,15 +65,19 @@ else:
     os.environ.update(MOSEC_ADDRESS="127.0.0.1", MOSEC_TIMEOUT="60000", MOSEC_LOG_LEVEL="error")
     import mosec
 
-    class Worker(mosec.Worker):  # type: ignore[misc]
+    class Decoder(mosec.Worker):  # type: ignore[misc]
+        def deserialize(self, data: bytes) -> Input:
+            return decode(RUNTIME, data)
+
+        def forward(self, photo: Any) -> Any:
+            return photo
+
+    class Worker(Decoder):
         def __init__(self) -> None:
             super().__init__()
             self.model = load_model()
 
-        def deserialize(self, data: bytes) -> Pixels:
-            return self.model.decode(data)
-
-        def forward(self, photos: list[Pixels]) -> list[Verdict]:
+        def forward(self, photos: list[Input]) -> list[Verdict]:
             return self.model.answer(photos)
 
         def serialize(self, answer: Verdict) -> bytes:
@@ -81,6 +85,8 @@ else:
 
     def serve() -> None:
         server = mosec.Server()
+        if SERVER == "mosec-staged":
+            server.append_worker(Decoder, num=max(1, usable_cores() - WORKERS), route="/predict")
         server.append_worker(
             Worker, num=WORKERS, max_batch_size=BATCH, max_wait_time=WAIT_MS, route="/predict"
         )

@@ -23,13 +23,12 @@ from benchmarks.harness import (
 from benchmarks.peer_models import export_onnx
 from riceleaf.models.cores import usable_cores
 
-CLIENTS = 16
 SIZES = {"640x480": SMALL, "12 MP": LARGE}
 COLUMNS = [f"{size} {what}" for size in SIZES for what in ("images/s", "p99 ms", "lone p50 ms")]
 
 
 class Contender(NamedTuple):
-    row: int
+    kind: str  # riceleaf is compared with the best of each kind.
     label: str
     server: str
     runtime: str = "ours"
@@ -37,15 +36,22 @@ class Contender(NamedTuple):
 
 
 CORES = usable_cores()
-CONTENDERS = [
-    Contender(1, "FastAPI, eager torch", "fastapi", "torch"),
-    Contender(2, "LitServe, ONNX Runtime, one worker", "litserve", "onnx"),
-    Contender(2, "LitServe, ONNX Runtime, a worker a core", "litserve", "onnx", CORES),
-    Contender(2, "Mosec, ONNX Runtime, one worker", "mosec", "onnx"),
-    Contender(2, "Mosec, ONNX Runtime, a worker a core", "mosec", "onnx", CORES),
-    Contender(3, "LitServe, our engine and decoder", "litserve", "ours", CORES),
-    Contender(3, "Mosec, our engine and decoder", "mosec", "ours", CORES),
-    Contender(0, "riceleaf", "riceleaf"),
+CLIENTS = 8 * CORES
+ON_ONNX, WITH_OUR_PARTS = "best on ONNX Runtime", "best with our parts"
+ON_CPU = [
+    Contender("FastAPI", "FastAPI, eager torch", "fastapi", "torch"),
+    Contender(ON_ONNX, "LitServe, ONNX Runtime, one worker", "litserve", "onnx"),
+    Contender(ON_ONNX, "LitServe, ONNX Runtime, a worker a core", "litserve", "onnx", CORES),
+    Contender(ON_ONNX, "Mosec, ONNX Runtime, one worker", "mosec", "onnx"),
+    Contender(ON_ONNX, "Mosec, ONNX Runtime, a worker a core", "mosec", "onnx", CORES),
+    Contender(WITH_OUR_PARTS, "LitServe, our engine and decoder", "litserve", "ours", CORES),
+    Contender(WITH_OUR_PARTS, "Mosec, our engine and decoder", "mosec", "ours", CORES),
+    Contender("", "riceleaf", "riceleaf", "cpu"),
+]
+ON_GPU = [
+    Contender("best Mosec", "Mosec, torch, a worker a core", "mosec", "cuda", CORES),
+    Contender("best Mosec", "Mosec, torch, decoders and two workers", "mosec-staged", "cuda", 2),
+    Contender("", "riceleaf", "riceleaf", "cuda"),
 ]
 Medians = dict[Contender, list[float]]
 
@@ -56,10 +62,10 @@ def measure(
     """A value for each of COLUMNS, and the probabilities that it gave the first photo."""
     command = [sys.executable, "-m", "benchmarks.peers", contender.server, contender.runtime]
     command += [model, str(onnx), str(contender.workers)]
-    path, form = "/predict", contender.server not in ("mosec", "riceleaf")
-    ready = {"riceleaf": "/health/ready", "mosec": "/"}.get(contender.server, "/health")
+    path, form = "/predict", contender.server in ("fastapi", "litserve")
+    ready = "/health" if form else "/health/ready" if contender.server == "riceleaf" else "/"
     if contender.server == "riceleaf":
-        command = [*RICELEAF, "serve", "--device=cpu", f"--models={model}"]
+        command = [*RICELEAF, "serve", f"--device={contender.runtime}", f"--models={model}"]
     data = photos[0][0].read_bytes()
     with started(command, ready) as server:
 
@@ -87,9 +93,12 @@ def measure(
 
 def print_results(model: str, medians: Medians) -> None:
     rows: list[list[object]] = [[each.label, *values] for each, values in medians.items()]
-    ours = medians[CONTENDERS[-1]]
-    for row, label in enumerate(("FastAPI", "best on ONNX Runtime", "best with our parts"), 1):
-        columns = zip(*(values for each, values in medians.items() if each.row == row), strict=True)
+    *others, riceleaf = medians
+    ours = medians[riceleaf]
+    for label in dict.fromkeys(each.kind for each in others):
+        columns = zip(
+            *(values for each, values in medians.items() if each.kind == label), strict=True
+        )
         ratios = [
             f"**{mine / (max if 'images' in name else min)(theirs):.2f}**"
             for name, mine, theirs in zip(COLUMNS, ours, columns, strict=True)
@@ -107,7 +116,7 @@ def plot(results: dict[str, Medians], path: Path) -> None:
             bars = panel.barh(
                 [each.label for each in medians],
                 [values[column] for values in medians.values()],
-                color=["#1d6b33" if each.row == 0 else "#9aa59c" for each in medians],
+                color=["#9aa59c" if each.kind else "#1d6b33" for each in medians],
             )
             panel.bar_label(bars, fmt=" %.0f")
             panel.margins(x=0.15)
@@ -115,14 +124,16 @@ def plot(results: dict[str, Medians], path: Path) -> None:
     figure.savefig(path, dpi=90)
 
 
-def main() -> None:
+def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path, help="a folder of photos to make the JPEGs from")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=3, help="of load; twice that at 12 MP")
-    parser.add_argument("--plot", type=Path, default=Path("docs/throughput.png"))
+    parser.add_argument("--plot", type=Path, help="a PNG file for the chart")
     parser.add_argument("--models", nargs="+", default=MODELS, choices=MODELS)
-    arguments = parser.parse_args()
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    arguments = parser.parse_args(argv)
+    contenders = ON_GPU if arguments.device == "cuda" else ON_CPU
     results: dict[str, Medians] = {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -132,10 +143,11 @@ def main() -> None:
         ]
         for model in arguments.models:
             onnx = folder / f"{model}.onnx"
-            export_onnx(model, onnx)
+            if contenders is ON_CPU:
+                export_onnx(model, onnx)
             rounds, answers = defaultdict(list), []
             for turn in range(arguments.rounds):
-                for contender in CONTENDERS[:: -1 if turn % 2 else 1]:
+                for contender in contenders[:: -1 if turn % 2 else 1]:
                     values, answer = measure(contender, model, onnx, photos, arguments.seconds)
                     print(model, contender.label, *(f"{v:.1f}" for v in values), file=sys.stderr)
                     rounds[contender].append(values)
@@ -144,10 +156,11 @@ def main() -> None:
                 raise RuntimeError(f"The servers' answers differ: {answers}")
             results[model] = {
                 each: [median(column) for column in zip(*rounds[each], strict=True)]
-                for each in CONTENDERS
+                for each in contenders
             }
             print_results(model, results[model])
-    plot(results, arguments.plot)
+    if arguments.plot:
+        plot(results, arguments.plot)
 
 
 if __name__ == "__main__":

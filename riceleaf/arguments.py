@@ -227,6 +227,7 @@ def _add_measuring_commands(command: NewCommand) -> None:
     _add_data(sbg)
     _add_split(sbg)
     sbg.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
+    _add_device(sbg)
 
     reproduce = command(
         "reproduce",

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
 
 from riceleaf.models.bundle import Bundle
 from riceleaf.models.shelf import SHIPPED
@@ -59,6 +58,8 @@ def own_bundle(own_photos, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
+    from playwright.sync_api import sync_playwright  # The GPU checks run without it.
+
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program("chromium"))
 

@@ -65,10 +65,12 @@ class Network(nn.Module):
         self.register_buffer("mean", torch.tensor(IMAGENET_MEAN), persistent=False)
         self.register_buffer("inverse_std", 1 / torch.tensor(IMAGENET_STD), persistent=False)
 
+    def normalised(self, pixels: Tensor) -> Tensor:
+        scaled = (pixels.float() - self.mean) * self.inverse_std
+        return scaled.to(next(self.features.parameters()).dtype).permute(0, 3, 1, 2)
+
     def feature_map(self, pixels: Tensor) -> Tensor:
-        normalised = (pixels.float() - self.mean) * self.inverse_std
-        precision = next(self.features.parameters()).dtype
-        features: Tensor = self.features(normalised.to(precision).permute(0, 3, 1, 2))
+        features: Tensor = self.features(self.normalised(pixels))
         return features
 
     def pooled(self, feature_map: Tensor) -> Tensor:

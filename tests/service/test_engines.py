@@ -1,8 +1,10 @@
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -17,17 +19,18 @@ from riceleaf.service.choices import EngineChoice
 from riceleaf.service.errors import EngineFailure
 from riceleaf.service.inference.engines import open_engine
 from riceleaf.service.inference.engines.base import warm_up
-from riceleaf.service.inference.engines.openvino_engine import OpenVinoEngine
 from riceleaf.service.inference.engines.torch_engine import TorchEngine
 from riceleaf.training.data.dataset import read_dataset
 from riceleaf.training.fit.processes import joined
 from tests.helpers.bundles import SMALL, edit_card
+from tests.helpers.client import batch
 from tests.helpers.pictures import jpeg
+from tests.helpers.servers import metric, serving
 
 PHOTOS = [Photo(jpeg(seed), 224).pixels() for seed in range(4)]
 ENGINES = {
-    "openvino": lambda bundle: OpenVinoEngine(bundle, 2, full_precision=False),
-    "openvino fp32": lambda bundle: OpenVinoEngine(bundle, 2, full_precision=True),
+    "openvino": lambda bundle: open_engine(bundle, EngineChoice("cpu")),
+    "openvino fp32": lambda bundle: open_engine(bundle, EngineChoice("cpu", precision="fp32")),
     "torch fp32": lambda bundle: TorchEngine(bundle, "cpu", full_precision=True),
     "cuda": lambda bundle: TorchEngine(bundle, "cuda", full_precision=False),
 }
@@ -91,6 +94,33 @@ def test_cuda_neither_recaptures_nor_grows(bundle, monkeypatch):
     for count in range(1, engine.batch_sizes[-1] + 1):
         assert len(engine.run(PHOTOS[:1] * count, alone=False)) == count
     assert torch.cuda.memory_reserved() == reserved
+
+
+@pytest.mark.gpu
+def test_cuda_engines_stay_right_while_others_come_and_go(bundle):
+    def opened():
+        warm_up(engine := open_engine(bundle, EngineChoice(device="cuda")))
+        return engine
+
+    dropped, staying = opened(), opened()
+    wanted = [each.logits for each in staying.run(PHOTOS, alone=False)]
+    del dropped
+    torch.cuda.empty_cache()
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(opened)
+        while not loading.done():
+            np.testing.assert_array_equal([s.logits for s in staying.run(PHOTOS, False)], wanted)
+    np.testing.assert_allclose(loading.result().run(PHOTOS, False)[0].logits, wanted[0], atol=0.02)
+
+
+@pytest.mark.gpu
+def test_workers_serve_from_one_copy_on_the_gpu():
+    with serving(device="cuda", workers=3, models=SMALL) as client:
+        results = batch(client, *[jpeg()] * 64).json()["results"]
+        assert len({round(each["probabilities"]["blast"], 1) for each in results}) == 1
+        assert metric(client, "riceleaf_model_info", device="cuda", precision="fp16") == 1
+        workers = psutil.Process(client.process.pid).children()
+        assert not any("libcuda" in part.path for each in workers for part in each.memory_maps())
 
 
 @pytest.mark.parametrize("device", ["cpu", ON_GPU])

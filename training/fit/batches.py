@@ -18,8 +18,6 @@ from riceleaf.training.fit.plan import Plan
 from riceleaf.training.fit.processes import Processes
 
 MOST_LOADERS = 16
-# A teacher can cost more than its student, so it sees this many views a photo and they recur.
-TAUGHT_VIEWS_PER_PHOTO = 4
 
 
 class Example(NamedTuple):
@@ -61,16 +59,17 @@ def batches(plan: Plan, processes: Processes, steps: range) -> Iterator[Batch]:
 
 
 def teacher_batches(plan: Plan, processes: Processes) -> Iterator[Tensor]:
-    """Each recurring view once, in order, at the teacher's small side."""
+    """Each recurring view once, in order, at the teacher's small side if the run has small views."""
     assert plan.teacher
     card, count = plan.teacher.card, _taught_views(plan)
-    examples = _Examples(plan, architecture_named(card.architecture).small_side(card.side), count)
+    small_side = architecture_named(card.architecture).small_side(card.side)
+    examples = _Examples(plan, small_side if plan.recipe.small_share else card.side, count)
     for batch in _loader(examples, range(count), plan, processes):
         yield batch.pixels
 
 
 def _taught_views(plan: Plan) -> int:
-    return len(plan.split("train")) * min(TAUGHT_VIEWS_PER_PHOTO, plan.recipe.epochs)
+    return len(plan.split("train")) * min(plan.recipe.taught_views, plan.recipe.epochs)
 
 
 def _loader(

@@ -13,6 +13,7 @@ from riceleaf.training.fit.objective import Objective
 from riceleaf.training.fit.optimizers import Rates, build_optimizer, warm_cosine
 from riceleaf.training.fit.precision import training_dtype
 from riceleaf.training.fit.processes import Processes
+from riceleaf.training.fit.replay import Replay
 from riceleaf.training.recipes import Recipe
 
 NORM_MOMENTUM = 0.1
@@ -41,16 +42,20 @@ class Trainer:
             processes.device.type, enabled=training_dtype(processes.device) == torch.float16
         )
         self._norms = [each for each in network.modules() if isinstance(each, nn.BatchNorm2d)]
+        alone_on_gpu = processes.device.type == "cuda" and processes.count == 1
+        self._replay = Replay() if alone_on_gpu else None
         network.eval()
 
     def steps(self, batches: Iterable[Iterable[Tensor]]) -> Iterator[Tensor]:
         """Trains on each batch of views, and yields its loss and accuracy."""
         for batch in batches:
-            self._begin_step(self._schedule.last_epoch)
-            on_device = (part.to(self._processes.device, non_blocking=True) for part in batch)
-            loss, accuracy = self._shared_objective(*on_device)
-            self._optimizer.zero_grad()
-            self._scaler.scale(loss).backward()
+            self._begin_step(step := self._schedule.last_epoch)
+            on_device = [part.to(self._processes.device, non_blocking=True) for part in batch]
+            # A graph would keep the batch norms' momentum as it was at the capture.
+            if self._replay and step + 1 >= 1 / NORM_MOMENTUM:
+                result = self._replay(self._gradients, on_device)
+            else:
+                result = self._gradients(*on_device)
             if self._gradient_limit:
                 self._scaler.unscale_(self._optimizer)
                 nn.utils.clip_grad_norm_(self.network.parameters(), self._gradient_limit)
@@ -59,7 +64,13 @@ class Trainer:
                 self._scaler.step(self._optimizer)
             self._scaler.update()
             self._schedule.step()
-            yield torch.stack([loss.detach(), accuracy])
+            yield result
+
+    def _gradients(self, *batch: Tensor) -> Tensor:
+        self._optimizer.zero_grad()
+        loss, accuracy = self._shared_objective(*batch)
+        self._scaler.scale(loss).backward()
+        return torch.stack([loss.detach(), accuracy])
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._stateful().items()}

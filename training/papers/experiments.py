@@ -1,5 +1,6 @@
 """Every row of the papers' accuracy tables, with the figure that they print."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from riceleaf.training.recipes import Recipe, named_recipe
@@ -13,9 +14,11 @@ class Experiment:
     architecture: str
     optimizer: str
     learning_rate: float
+    sees_cut_outs: bool = False  # Every other training photo has its background removed.
 
     def name(self, split: str) -> str:
-        return f"{self.paper}/{self.architecture}/{self.optimizer}-{self.learning_rate}/{split}"
+        network = self.architecture + "-with-cut-outs" * self.sees_cut_outs
+        return f"{self.paper}/{network}/{self.optimizer}-{self.learning_rate}/{split}"
 
     def recipe(self) -> Recipe:
         recipe = named_recipe(f"{self.paper}-paper", self.architecture)
@@ -26,7 +29,7 @@ class Experiment:
 class Row:
     title: str
     experiment: Experiment
-    published: dict[str, float]  # Accuracy in percent, by test set.
+    published: Mapping[str, float | None]  # Accuracy in percent, by test set.
 
 
 def _ricedra(
@@ -56,6 +59,18 @@ TABLES = {
         _ricedra("MobileNet", "mobilenet-v2", CBG=85.49, SBG=94.65),
         _ricedra("VGG-19", "vgg-19", CBG=84.20, SBG=93.36),
         _ricedra("AlexNet", "alexnet", CBG=75.88, SBG=84.37),
+    ],
+    "Single backgrounds": [
+        Row(
+            title + ", trained on cut-outs too" * cut_outs,
+            Experiment("ricedra", architecture, "adagrad", 0.01, cut_outs),
+            {"CBG": None, "SBG": None, "SBG on white": None},
+        )
+        for cut_outs in (False, True)
+        for title, architecture in (
+            ("RiceDRA-Net", "ricedra-net"),
+            ("DenseNet-121", "densenet-121"),
+        )
     ],
     "RiceDRA-Net by optimizer and learning rate": [
         _ricedra(f"{optimizer} at {rate}", "ricedra-net", optimizer, rate, SBG=figure)

@@ -2,10 +2,13 @@
 
 import json
 import shutil
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from riceleaf.models.bundle import sha256
 from riceleaf.models.errors import RiceleafError
@@ -23,10 +26,11 @@ from riceleaf.training.evaluate.figures import Evaluation, Outcome
 from riceleaf.training.fit.checkpoint import Checkpoint
 from riceleaf.training.fit.epochs import fit
 from riceleaf.training.fit.plan import Plan
+from riceleaf.training.fit.pretrained import download
 from riceleaf.training.fit.processes import Processes
 from riceleaf.training.fit.scoring import score
 from riceleaf.training.papers.experiments import Experiment
-from riceleaf.training.papers.single_background import MANIFEST, write_single_background
+from riceleaf.training.papers.single_background import MANIFESTS, write_single_background
 
 
 class PaperData:
@@ -49,14 +53,25 @@ class PaperData:
             ]
             for name, each in splits.items()
         }
-        self._out = out
+        self._copies, self._out = copies, out
 
-    def single_background(self, split: str) -> list[Sample]:
-        photos = self.photos[split]
-        folder = self._out / f"sbg-{data_hash(photos)[:8]}"
+    def on_one_colour(self, split: str, colour: str, device: torch.device) -> list[Sample]:
+        """Every photo's cut-out, in their order."""
+        photos = self.photos["paper"]
+        folder = self._out / f"cut-outs-{data_hash(photos)[:8]}"
         if not folder.exists():
-            write_single_background([p.sample for p in photos if p.sample.split == "test"], folder)
-        return read_dataset(folder / MANIFEST)
+            write_single_background([photo.sample for photo in photos], folder, device)
+        pairs = zip(self.photos[split], read_dataset(folder / MANIFESTS[colour]), strict=True)
+        return [replace(photo.sample, path=cut_out.path) for photo, cut_out in pairs]
+
+    def with_cut_outs(self, split: str, device: torch.device) -> list[TrainingPhoto]:
+        photos = list(self.photos[split])
+        cut_outs = self.on_one_colour(split, "black", device)
+        chosen = [n for n, sample in enumerate(cut_outs) if sample.split == "train"][::2]
+        copies = prepare([cut_outs[n] for n in chosen], self._copies / split, skip_unreadable=False)
+        for index, copy in zip(chosen, copies, strict=True):
+            photos[index] = copy
+        return photos
 
 
 def claim_results(data: Path, folder: Path) -> None:
@@ -78,8 +93,12 @@ def run_experiment(
     out: Path,
     processes: Processes,
 ) -> None:
-    photos: list[TrainingPhoto] = data.photos[split]
+    photos, device = data.photos[split], processes.device
+    if experiment.sees_cut_outs:
+        photos = processes.from_leader(lambda: data.with_cut_outs(split, device))
     recipe = replace(experiment.recipe(), epochs=epochs)
+    if not processes.from_leader(lambda: _can_be_downloaded(recipe.starting_weights)):
+        recipe = replace(recipe, starting_weights=None)
     plan = Plan(experiment.architecture, recipe, output_labels([p.sample for p in photos]), photos)
     result = result_file(out, experiment, split, epochs)
     work = result.with_suffix(".partial")
@@ -88,9 +107,14 @@ def run_experiment(
         return
     tests = {"test": plan.samples("test")}
     if experiment.paper == "ricedra":
-        tests = {"CBG": tests["test"], "SBG": data.single_background(split)}
+        tests = {"CBG": tests["test"]}
+        for name, colour in (("SBG", "black"), ("SBG on white", "white")):
+            tests[name] = [
+                s for s in data.on_one_colour(split, colour, device) if s.split == "test"
+            ]
     figures = {
         "epochs": epochs,
+        "starting_weights": recipe.starting_weights,
         "accuracy": {name: _accuracy(network, plan, samples) for name, samples in tests.items()},
         "data_sha256": data_hash(photos),
         "history": [epoch.model_dump() for epoch in history],
@@ -98,6 +122,14 @@ def run_experiment(
     (work / result.name).write_text(json.dumps(figures, indent=1))
     (work / result.name).replace(result)
     shutil.rmtree(work)
+
+
+def _can_be_downloaded(weights: str | None) -> bool:
+    try:
+        return bool(weights and download(weights))
+    except RiceleafError as error:
+        print(f"{error} This run starts from random weights, as its row says.", file=sys.stderr)
+        return False
 
 
 def result_file(out: Path, experiment: Experiment, split: str, epochs: int | str) -> Path:

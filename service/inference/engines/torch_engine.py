@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from riceleaf.models.bundle import Bundle
+from riceleaf.models.cuda_graph import captured
 from riceleaf.models.networks.weights import load_network
 from riceleaf.models.photo.decoding import Pixels
 from riceleaf.models.scores import Scores, split_scores
@@ -40,8 +42,10 @@ class TorchEngine:
             self._staging = torch.zeros(shape, dtype=torch.uint8, pin_memory=device == "cuda")
             self._input = self._staging.to(device)
         self._forwards: dict[int, Forward] = {}
-        # Graphs can share memory, because each one's outputs are copied out before the next runs.
-        self._graph_pool = torch.cuda.graph_pool_handle() if device == "cuda" else None
+        if device == "cuda":
+            # Graphs share memory, since each one's outputs are copied out before the next runs.
+            stream, pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()  # type: ignore[no-untyped-call]
+            self._capture = partial(captured, stream=stream, pool=pool)
 
     def take(self, waiting: int) -> int:
         if self.device == "cuda":
@@ -71,24 +75,6 @@ class TorchEngine:
 
             self._forwards[batch_size] = self._capture(eager) if self.device == "cuda" else eager
         return self._forwards[batch_size]
-
-    def _capture(self, eager: Forward) -> Forward:
-        # cuDNN must choose its kernels before the capture, and on a side stream.
-        side_stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
-        side_stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side_stream):
-            for _ in range(3):
-                eager()
-        torch.cuda.current_stream().wait_stream(side_stream)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self._graph_pool, capture_error_mode="thread_local"):
-            outputs = eager()
-
-        def replay() -> list[Tensor]:
-            graph.replay()
-            return outputs
-
-        return replay
 
 
 @contextmanager
