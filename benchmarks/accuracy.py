@@ -15,7 +15,7 @@ from riceleaf.models.bundle import Bundle
 from riceleaf.models.decision.labels import NO_CLASS_LABELS
 from riceleaf.models.decision.rule import Decision
 from riceleaf.models.photo.decoding import Photo, Pixels
-from riceleaf.models.shelf import SHIPPED, open_bundles
+from riceleaf.models.shelf import SHIPPED, folders_by_name
 from riceleaf.service.choices import EngineChoice
 from riceleaf.service.inference.engines import open_engine
 from riceleaf.service.inference.engines.base import Engine
@@ -104,7 +104,7 @@ def main() -> None:
     parser.add_argument("--parity", action="store_true", help="compare with fp32 and full decodes")
     arguments = parser.parse_args()
     samples = chosen_split(read_dataset(arguments.manifest), None)
-    bundles = open_bundles([arguments.models])
+    bundles = {name: Bundle(at) for name, at in folders_by_name([arguments.models]).items()}
     served = over_http(arguments.models, bundles, samples)
     for name, outcomes in served.items():
         print_report(name, Evaluation(samples, outcomes))

@@ -2,11 +2,14 @@
 
 import gzip
 import hashlib
+import io
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import safetensors.numpy
@@ -52,10 +55,11 @@ class Bundle:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.card = card = _read_card(folder)
+        self.card = card = read_card(folder)
         for name in FILES:
             if name in NEEDED_FILES or name in card.files:
-                self.read(name)
+                with _opened(folder, name) as file:
+                    self._check(name, hashlib.file_digest(file, "sha256").hexdigest())
         has_prototypes = PROTOTYPES in card.files
         prototypes = Prototypes.from_bytes(self.read(PROTOTYPES)) if has_prototypes else None
         self.rule = DecisionRule(card.classes, card.no_class_labels, card.calibration, prototypes)
@@ -69,23 +73,38 @@ class Bundle:
         return Kept(tensors["features"].astype(np.float32), tensors["fingerprints"])
 
     def read(self, name: str) -> bytes:
-        data = _read_file(self.folder, name)
-        if sha256(data) != self.card.files.get(name):
+        with _opened(self.folder, name) as file:
+            data = file.read()
+        self._check(name, sha256(data))
+        return data
+
+    def read_graph(self) -> tuple[str, Any]:
+        """The layers and the weights, for OpenVINO's `read_model`.
+
+        Offsets past the end of the graph's own weights point into torch's, which are stored once.
+        """
+        from riceleaf.models.quiet_openvino import openvino  # A GPU has no need of it.
+
+        with _opened(self.folder, GRAPH_WEIGHTS) as own, _opened(self.folder, WEIGHTS) as shared:
+            sizes = [os.fstat(file.fileno()).st_size for file in (own, shared)]
+            weights = openvino.Tensor(openvino.Type.u8, [sum(sizes)])  # The graph makes no copy.
+            parts = np.split(weights.data, sizes[:1])
+            for name, file, part in zip(
+                (GRAPH_WEIGHTS, WEIGHTS), (own, shared), parts, strict=True
+            ):
+                file.readinto(part.data)
+                self._check(name, sha256(part.data))
+        return gzip.decompress(self.read(GRAPH)).decode(), weights
+
+    def _check(self, name: str, digest: str) -> None:
+        if digest != self.card.files.get(name):
             raise BundleError(
                 f"The bundle {self.folder} is damaged: {name} does not match its card. "
                 "Copy it again."
             )
-        return data
-
-    def read_graph(self) -> tuple[bytes, bytes]:
-        """The layers and the weights, as OpenVINO's `read_model` takes them.
-
-        Offsets past the end of the graph's own weights point into torch's, which are stored once.
-        """
-        return gzip.decompress(self.read(GRAPH)), self.read(GRAPH_WEIGHTS) + self.read(WEIGHTS)
 
 
-def sha256(data: bytes) -> str:
+def sha256(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
@@ -104,18 +123,21 @@ def write_bundle(folder: Path, card: Card, files: dict[str, bytes]) -> None:
                 os.fsync(file.fileno())
 
 
-def _read_file(folder: Path, name: str) -> bytes:
+@contextmanager
+def _opened(folder: Path, name: str) -> Iterator[io.BufferedReader]:
     try:
-        return (folder / name).read_bytes()
+        with (folder / name).open("rb") as file:
+            yield file
     except OSError as error:
         raise BundleError(
             f"{name} of the bundle {folder} cannot be read: {error.strerror}."
         ) from None
 
 
-def _read_card(folder: Path) -> Card:
+def read_card(folder: Path) -> Card:
     try:
-        fields = json.loads(_read_file(folder, CARD))
+        with _opened(folder, CARD) as file:
+            fields = json.load(file)
         version = fields["format_version"]
         if version > FORMAT_VERSION:
             raise BundleError(

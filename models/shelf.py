@@ -1,9 +1,9 @@
 """Finding bundles: the shipped ones by name, and a user's own by folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from riceleaf.models.bundle import CARD, Bundle
+from riceleaf.models.bundle import CARD, Bundle, read_card
 from riceleaf.models.errors import BundleError, RiceleafError
 from riceleaf.models.files import is_hidden
 
@@ -27,36 +27,35 @@ def bundle_folders(roots: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(folder for root in roots for folder in _folders_in(located(root))))
 
 
-def open_bundles(roots: Sequence[Path]) -> dict[str, Bundle]:
-    bundles: dict[str, Bundle] = {}
-    for bundle in map(Bundle, bundle_folders(roots)):
-        if (other := bundles.setdefault(bundle.card.name, bundle)) is not bundle:
+def folders_by_name(roots: Sequence[Path]) -> dict[str, Path]:
+    """The default first. Only the cards are read."""
+    folders: dict[str, Path] = {}
+    for folder in bundle_folders(roots):
+        name = read_card(folder).name
+        if (other := folders.setdefault(name, folder)) != folder:
             raise BundleError(
-                f"{other.folder} and {bundle.folder} are both named {bundle.card.name!r}. "
-                f'Change "name" in the {CARD} of one.'
+                f'{other} and {folder} are both named {name!r}. Change "name" in the {CARD} of one.'
             )
-    return bundles
+    return {name: folders[name] for name in by_precedence(folders, roots)}
 
 
-def by_precedence(bundles: Sequence[Bundle], roots: Sequence[Path]) -> list[Bundle]:
-    """The default first: an earlier root's before a later one's, then the preferred, by name."""
+def by_precedence(folders: Mapping[str, Path], roots: Sequence[Path]) -> list[str]:
+    """Their names: an earlier root's before a later one's, then the preferred, then by name."""
     places = [located(root) for root in roots]
 
-    def rank(bundle: Bundle) -> tuple[int, list[bool], str]:
-        name, holders = bundle.card.name, (bundle.folder, bundle.folder.parent)
+    def rank(name: str) -> tuple[int, list[bool], str]:
+        holders = (folders[name], folders[name].parent)
         place = next((n for n, root in enumerate(places) if root in holders), len(places))
         return place, [name != each for each in PREFERRED_MODELS], name
 
-    return sorted(bundles, key=rank)
+    return sorted(folders, key=rank)
 
 
 def chosen_bundle(roots: Sequence[Path], name: str | None = None) -> Bundle:
-    bundles = open_bundles(roots)
-    if name is None:
-        return by_precedence(list(bundles.values()), roots)[0]
-    if name not in bundles:
-        raise RiceleafError(f"There is no model {name!r}. Choose one of: {', '.join(bundles)}.")
-    return bundles[name]
+    folders = folders_by_name(roots)
+    if name is not None and name not in folders:
+        raise RiceleafError(f"There is no model {name!r}. Choose one of: {', '.join(folders)}.")
+    return Bundle(folders[name or next(iter(folders))])
 
 
 def _folders_in(root: Path) -> list[Path]:

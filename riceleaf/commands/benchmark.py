@@ -8,9 +8,10 @@ from pathlib import Path
 
 from PIL import Image
 
+from riceleaf.models.bundle import Bundle
 from riceleaf.models.photo.decoding import Photo
 from riceleaf.models.scores import reference_pixels
-from riceleaf.models.shelf import open_bundles
+from riceleaf.models.shelf import folders_by_name
 from riceleaf.models.tables import print_table
 from riceleaf.models.timing import median_seconds, seconds_of
 from riceleaf.service.inference.engines import open_engine
@@ -42,7 +43,8 @@ def _rows(arguments: Namespace, photo: Path) -> Iterator[list[object]]:
     settings = ModelSettings.given(vars(arguments))
     choice = settings.engine_choice
     flags = [f"--{name}={value}" for name, value in vars(choice).items()]
-    for name, bundle in open_bundles(settings.models).items():
+    for name, folder in folders_by_name(settings.models).items():
+        bundle = Bundle(folder)
         engine = open_engine(bundle, choice)
         warm = _warm_ms(engine, photo, bundle.card.side, arguments.runs)
         cold = _cold_ms("riceleaf", "predict", photo.resolve(), "--models", bundle.folder, *flags)

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import logging
+import random
 import re
-import secrets
 import time
 
 from starlette.datastructures import Headers
@@ -31,7 +31,7 @@ class Observe:
             return
         start = scope["riceleaf.start"] = time.perf_counter()
         offered = Headers(scope=scope).get("x-request-id", "")
-        request_id = offered if _REQUEST_ID.fullmatch(offered) else secrets.token_hex(8)
+        request_id = offered if _REQUEST_ID.fullmatch(offered) else random.randbytes(8).hex()
 
         async def send_observed(message: Message) -> None:
             if message["type"] == "http.response.start":

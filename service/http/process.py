@@ -4,7 +4,7 @@ import gc
 from collections.abc import Callable
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from riceleaf.models.memory import return_large_blocks
 from riceleaf.service.http.connections import Connection, connection_limit
@@ -24,7 +24,7 @@ def prepare_process(settings: Settings) -> None:
     gc.freeze()  # Full collections would otherwise walk every imported object, mid-request.
 
 
-def uvicorn_config(make_app: Callable[[], FastAPI], workers: int = 1) -> uvicorn.Config:
+def uvicorn_config(make_app: Callable[[], ASGIApp], workers: int = 1) -> uvicorn.Config:
     return uvicorn.Config(
         make_app,
         factory=True,

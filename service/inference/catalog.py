@@ -9,7 +9,7 @@ from typing import Generic
 from riceleaf.models.bundle import Bundle, stamp
 from riceleaf.models.errors import BundleError
 from riceleaf.models.memory import return_freed_memory
-from riceleaf.models.shelf import bundle_folders, by_precedence, open_bundles
+from riceleaf.models.shelf import bundle_folders, by_precedence, folders_by_name, located
 from riceleaf.service.choices import EngineChoice
 from riceleaf.service.errors import UnknownModel
 from riceleaf.service.inference.engines import open_engine
@@ -42,10 +42,11 @@ class Catalog(Served[Engine]):
         self._stamps = {folder: stamp(folder) for folder in bundle_folders(roots)}
         self._unsettled = self._stamps
         self.refused = set()
+        folders = list(folders_by_name(roots).values())
+        asked_for = {folders[0], *map(located, roots)}
         with ThreadPoolExecutor() as loaders:
-            self.engines = self._default_first(
-                loaders.map(self._load, open_bundles(roots).values())
-            )
+            engines = loaders.map(lambda each: self._load(Bundle(each), each in asked_for), folders)
+            self.engines = self._default_first(engines)
         return_freed_memory()
 
     def refresh(self) -> bool:
@@ -76,8 +77,8 @@ class Catalog(Served[Engine]):
 
     def _default_first(self, engines: Iterable[Engine]) -> dict[str, Engine]:
         named = {engine.bundle.card.name: engine for engine in engines}
-        bundles = by_precedence([engine.bundle for engine in named.values()], self._roots)
-        return {bundle.card.name: named[bundle.card.name] for bundle in bundles}
+        folders = {name: engine.bundle.folder for name, engine in named.items()}
+        return {name: named[name] for name in by_precedence(folders, self._roots)}
 
     def _load_beside(self, folder: Path, others: dict[Path, Engine]) -> Engine:
         bundle = Bundle(folder)
@@ -86,9 +87,11 @@ class Catalog(Served[Engine]):
                 raise BundleError(f"{other} already serves the name {bundle.card.name!r}.")
         return self._load(bundle)
 
-    def _load(self, bundle: Bundle) -> Engine:
+    def _load(self, bundle: Bundle, asked_for: bool = True) -> Engine:
         engine = open_engine(bundle, self._choice)
-        warm_up(engine)
+        # On a CPU each shape takes about 50 MB, so the others' wait for a request that needs them.
+        if asked_for or engine.device != "cpu":
+            warm_up(engine)
         logger.info(
             "Loaded %s %s on %s (%s, %s).",
             bundle.card.name,

@@ -4,15 +4,18 @@ import logging
 import socket
 import threading
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 
 from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from riceleaf.service.http.app import create_app
+from riceleaf.service.http.metrics import Metrics, counted_across_processes
 from riceleaf.service.http.process import prepare_process, uvicorn_config
 from riceleaf.service.http.state import Service
 from riceleaf.service.http.tally import Tally
+from riceleaf.service.inference.catalog import Catalog
 from riceleaf.service.inference.pipeline import Pipeline
 from riceleaf.service.settings import Settings
 from riceleaf.service.workers.host import Host
@@ -23,6 +26,22 @@ logger = logging.getLogger("riceleaf")
 _START_SECONDS = 120
 
 
+def serve_with_workers(
+    workers: int,
+    settings: Settings,
+    catalog: Catalog,
+    listener: socket.socket,
+    on_ready: Callable[[Metrics], None],
+) -> bool:
+    with counted_across_processes():
+        tally = Tally(workers)
+        metrics = Metrics(catalog, tally)
+        with closing(Host(catalog, tally, metrics.count_batch)) as host:
+            supervisor = _Supervisor(settings, host, tally, listener, partial(on_ready, metrics))
+            supervisor.run()
+    return supervisor.stopped_by_signal
+
+
 def worker_app(settings: Settings, host_address: str, tally: Tally) -> FastAPI:
     prepare_process(settings)
     link = HostLink(host_address)
@@ -30,7 +49,7 @@ def worker_app(settings: Settings, host_address: str, tally: Tally) -> FastAPI:
     return create_app(Service(settings, link, tally, Pipeline.sending(link.queue, tally.rows)))
 
 
-class Supervisor(Multiprocess):
+class _Supervisor(Multiprocess):
     def __init__(
         self,
         settings: Settings,

@@ -8,7 +8,7 @@ from riceleaf.models.bundle import KEPT, NEEDED_FILES, Bundle, write_bundle
 from riceleaf.models.errors import BundleError, RiceleafError
 from riceleaf.models.files import written_whole
 from riceleaf.models.photo.decoding import Photo
-from riceleaf.models.shelf import SHIPPED, chosen_bundle, open_bundles
+from riceleaf.models.shelf import SHIPPED, chosen_bundle, folders_by_name
 from riceleaf.service.choices import EngineChoice
 from riceleaf.service.inference.engines import open_engine
 from tests.helpers.bundles import FORMAT_3, SMALL, edit_card
@@ -71,7 +71,7 @@ def test_a_card_that_cannot_be_right_is_refused(copy, changes, cause):
 def test_two_bundles_cannot_share_a_name(copy):
     shutil.copytree(copy, copy.with_name("twin"))
     with pytest.raises(BundleError, match="both named"):
-        open_bundles([copy.parent])
+        folders_by_name([copy.parent])
 
 
 def test_a_bundle_is_never_overwritten(copy):

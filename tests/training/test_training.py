@@ -176,7 +176,7 @@ def test_enough_photos_give_a_bundle_with_int8_layers(own_photos, tmp_path, monk
     monkeypatch.setattr(quantization, "LEAST_CHECKS", 1)
     train(own_photos, tmp_path / "out")
     bundle = Bundle(tmp_path / "out")
-    assert b"FakeQuantize" in bundle.read_graph()[0]
+    assert "FakeQuantize" in bundle.read_graph()[0]
     for precision in ("auto", "fp32"):
         engine = open_engine(bundle, EngineChoice("cpu", precision=precision))
         (scores,) = engine.run([reference_pixels(64)], alone=True)

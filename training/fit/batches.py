@@ -59,7 +59,7 @@ def batches(plan: Plan, processes: Processes, steps: range) -> Iterator[Batch]:
 
 
 def teacher_batches(plan: Plan, processes: Processes) -> Iterator[Tensor]:
-    """Each recurring view once, in order, at the teacher's small side if the run has small views."""
+    """Each recurring view once, in order. It is small if the run has small views."""
     assert plan.teacher
     card, count = plan.teacher.card, _taught_views(plan)
     small_side = architecture_named(card.architecture).small_side(card.side)

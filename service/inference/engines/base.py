@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -68,5 +70,5 @@ def self_check(engine: Engine, batch_size: int = 1, alone: bool = True) -> None:
 
 def warm_up(engine: Engine) -> None:
     """Prepares and checks every batch size, so that no request pays for a first run."""
-    for batch_size in engine.batch_sizes:
-        self_check(engine, batch_size, alone=False)
+    with ThreadPoolExecutor(engine.lanes) as lanes:
+        list(lanes.map(partial(self_check, engine, alone=False), engine.batch_sizes))

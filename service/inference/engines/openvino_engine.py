@@ -42,7 +42,7 @@ class OpenVinoEngine:
         else:
             int8.remove_roundings(self._graph)
         self._idle_requests: dict[tuple[int, int], queue.SimpleQueue[Any]] = {}
-        self._compiling = threading.Lock()
+        self._compiling: dict[tuple[int, int], threading.Lock] = {}
 
     def take(self, waiting: int) -> int:
         return max(size for size in self.batch_sizes if size <= waiting)
@@ -63,7 +63,7 @@ class OpenVinoEngine:
     def _requests(self, batch_size: int, threads: int) -> queue.SimpleQueue[Any]:
         key = (batch_size, threads)
         if key not in self._idle_requests:
-            with self._compiling:
+            with self._compiling.setdefault(key, threading.Lock()):
                 if key not in self._idle_requests:
                     self._idle_requests[key] = self._compile(batch_size, threads)
         return self._idle_requests[key]
