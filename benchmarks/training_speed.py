@@ -27,7 +27,7 @@ from riceleaf.training.fit.processes import joined
 from riceleaf.training.recipes import named_recipe
 
 WARM_UP_STEPS = 3
-STEPS = {"ricedra-net": 12, "ab-se-densenet": 30}
+STEPS = {"rice-vit": 5, "ricedra-net": 6, "ab-se-densenet": 20}
 
 
 class Stopwatch:

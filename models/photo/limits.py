@@ -12,8 +12,8 @@ MAX_OTHER_PIXELS = 65_000_000  # Most formats cannot be decoded at a fraction of
 MAX_SIDE = 32_768
 # With three models and a full queue, this keeps the service within 1.5 GB.
 MAX_DECODING_BYTES = 660_000_000
-# Pillow holds four copies of a WebP, so a larger one goes to libvips.
-MAX_PILLOW_WEBP_PIXELS = 20_000_000
+# Pillow copies a WebP four times, holding the GIL. libvips decodes a larger one at a fraction.
+MAX_PILLOW_WEBP_PIXELS = 4_000_000
 
 _TIFF_BITS, _TIFF_STRIP_ROWS, _TIFF_TILE_WIDTH, _TIFF_TILE_ROWS = 258, 278, 322, 323
 

@@ -4,6 +4,7 @@ Each check looks at the best part of the picture, so a sharp leaf on a blurred f
 paper or on black cloth is sound.
 """
 
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -20,45 +21,57 @@ _TILES = 6
 _NOISE = 6  # Levels. It keeps a flat tile's grain from counting as detail.
 _WELL_LIT = 180  # A dimmer photo's detail is raised to this level, or it would pass for grain.
 _LEAST_SHARPNESS = 0.33
+_BEND_AND_SLOPE = np.array([[1, -2, 1], [-1, 0, 1]], np.float32)
 
 
 def flaw_of(pixels: NDArray[np.uint8], long_side: float) -> Flaw | None:
     """`pixels` are the network's input, from a photo that was `long_side` pixels long."""
     if long_side < LEAST_LONG_SIDE:
         return "too_small"
-    red, green, blue = np.moveaxis(pixels[::4, ::4], 2, 0).astype(np.int16, order="C")
-    brightest = np.maximum(np.maximum(red, green), blue)
-    if _share(brightest >= _DARK) < 0.01:
+    sample = np.moveaxis(pixels[::4, ::4], 2, 0).astype(np.int16, order="C")
+    _, green, blue = sample
+    brightest, darkest = _histogram(sample.max(axis=0)), _histogram(sample.min(axis=0))
+    if brightest[_DARK:].sum() < 0.01:
         return "too_dark"
-    if _share(np.minimum(np.minimum(red, green), blue) <= _PALE) < 0.005:
+    if darkest[: _PALE + 1].sum() < 0.005:
         return "too_bright"
-    if _share(brightest >= _CLIPPED) > _MOST_CLIPPED_FRAME:
+    if brightest[_CLIPPED:].sum() > _MOST_CLIPPED_FRAME:
         plant = green[green - blue > _PLANT_COLOUR]
-        if plant.size and _share(plant >= _CLIPPED) > _MOST_CLIPPED_PLANT:
+        if plant.size and (plant >= _CLIPPED).mean() > _MOST_CLIPPED_PLANT:
             return "too_bright"
-    detail = pixels[..., 1] * np.float32(max(1, _WELL_LIT / max(1, green.max())))
-    if any(_sharpness(detail, *step) < _LEAST_SHARPNESS for step in _STEPS):
-        return "blurred"
-    return None
+    noise = _NOISE * min(1, max(1, int(green.max())) / _WELL_LIT)
+    sharp = np.zeros(len(_STEPS), bool)
+    for places in _tile_groups(len(pixels)):
+        sharp |= _sharpness(pixels.take(places), noise) >= _LEAST_SHARPNESS
+        if sharp.all():
+            return None
+    return "blurred"
 
 
-def _share(marked: NDArray[np.bool_]) -> float:
-    return int(np.count_nonzero(marked)) / marked.size
+def _histogram(levels: NDArray[np.int16]) -> NDArray[np.float64]:
+    """The share at each level."""
+    return np.bincount(levels.ravel(), minlength=256) / levels.size
 
 
-def _sharpness(channel: NDArray[np.float32], down: int, across: int) -> float:
-    """The sharpest tile's bend over its slope, which does not depend on its contrast."""
-    rows = (len(channel) - 4) // (2 * _TILES)  # Of a tile, which skips every other one.
+@lru_cache(maxsize=4)
+def _tile_groups(side: int) -> list[NDArray[np.intp]]:
+    """Where to read green: [before, middle, after; step; tile; pixel]. The middle tiles come first.
+
+    Most photos need no others. All steps are read at once, as each numpy call hands over the GIL.
+    """
+    rows = (side - 4) // (2 * _TILES)  # Of a tile, which skips every other one.
     end = 2 + 2 * rows * _TILES
-    before, middle, after = (
-        channel[2 + k * down : end + k * down : 2, 2 + k * across : end + k * across]
-        for k in (-1, 0, 1)
-    )
+    greens = 3 * np.arange(side**2).reshape(side, side)[2:end:2, 2:end] + 1
+    tiles = greens.reshape(_TILES, rows, _TILES, -1).swapaxes(1, 2).reshape(_TILES**2, -1)
+    off_centre = np.abs(np.indices((_TILES, _TILES)) - (_TILES - 1) / 2).max(axis=0).ravel()
+    shifts = np.outer((-1, 0, 1), [3 * (down * side + across) for down, across in _STEPS])
+    return [shifts[..., None, None] + tiles[off_centre == ring] for ring in np.unique(off_centre)]
 
-    def spread(values: NDArray[np.float32]) -> NDArray[np.float32]:
-        tiles = values.reshape(_TILES, rows, _TILES, -1)
-        squares: NDArray[np.float32] = np.einsum("aybx,aybx->ab", tiles, tiles)
-        return np.sqrt(squares / (2 * rows**2))
 
-    bend, slope = spread(before + after - 2 * middle), spread(after - before)
-    return float((bend / (slope + _NOISE)).max())
+def _sharpness(lines: NDArray[np.uint8], noise: float) -> NDArray[np.float32]:
+    """For each step, the sharpest tile's bend over its slope, which does not depend on contrast."""
+    changes = np.einsum("ck,kn->cn", _BEND_AND_SLOPE, lines.reshape(3, -1).astype(np.float32))
+    tiles = changes.reshape(2, *lines.shape[1:])
+    bend, slope = np.sqrt(np.vecdot(tiles, tiles) / lines.shape[-1])
+    sharpest: NDArray[np.float32] = (bend / (slope + noise)).max(axis=1)
+    return sharpest

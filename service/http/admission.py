@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from riceleaf.service.errors import Overloaded
-from riceleaf.service.http.tally import Tally
+from riceleaf.service.tally import Tally
 
 # When the service is full, an unfinished upload gives way if it has sent less than this lately,
 STALLED_BYTES, STALLED_SECONDS = 16 * 2**10, 2

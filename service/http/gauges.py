@@ -10,8 +10,8 @@ from prometheus_client import Metric, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from riceleaf.service.http.tally import Tally
 from riceleaf.service.inference.catalog import Served
+from riceleaf.service.tally import Tally
 
 
 class Gauges(Collector):

@@ -1,9 +1,6 @@
 """Prometheus metrics. No label holds a client's text."""
 
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics, values
@@ -12,10 +9,10 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from riceleaf.models.decision.rule import Status
 from riceleaf.models.errors import RiceleafError
 from riceleaf.service.http.gauges import Gauges
-from riceleaf.service.http.tally import Tally
 from riceleaf.service.inference.catalog import Served
 from riceleaf.service.inference.engines.base import Engine
 from riceleaf.service.inference.pipeline import Prediction
+from riceleaf.service.tally import Tally
 
 # Ten steps a decade from 0.1 ms to 80 s, so a median reads as well at 1 ms as at 1 s.
 SECONDS = [
@@ -28,15 +25,10 @@ NO_CLASS = "none"
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
-@contextmanager
-def counted_across_processes() -> Iterator[None]:
+def count_across_processes(folder: str) -> None:
     """This process, and those that it starts, keep their counts in files that any can add up."""
-    with tempfile.TemporaryDirectory(
-        prefix="riceleaf-metrics-", ignore_cleanup_errors=True
-    ) as kept:
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = kept
-        values.ValueClass = values.get_value_class()  # type: ignore[no-untyped-call]
-        yield
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+    values.ValueClass = values.get_value_class()  # type: ignore[no-untyped-call]
 
 
 class Metrics:

@@ -10,9 +10,9 @@ from riceleaf.service.http.app import create_app
 from riceleaf.service.http.metrics import Metrics
 from riceleaf.service.http.process import uvicorn_config
 from riceleaf.service.http.state import Service
-from riceleaf.service.http.tally import Tally
 from riceleaf.service.inference.catalog import Catalog
 from riceleaf.service.settings import Settings
+from riceleaf.service.tally import Tally
 
 
 class _Server(uvicorn.Server):

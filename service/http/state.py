@@ -16,13 +16,13 @@ from riceleaf.models.photo.limits import check_photo_bytes
 from riceleaf.service.errors import ClientGone, InternalError, Unauthorized
 from riceleaf.service.http.admission import Admission, Share
 from riceleaf.service.http.metrics import Metrics
-from riceleaf.service.http.tally import Tally
 from riceleaf.service.http.uploads import BodyReader, Upload
 from riceleaf.service.http.wrappings import is_json, photo_in_json, wrongly_wrapped
 from riceleaf.service.inference.catalog import Catalog, Served
 from riceleaf.service.inference.engines.base import Model
 from riceleaf.service.inference.pipeline import Pipeline, Prediction
 from riceleaf.service.settings import MIB, Settings
+from riceleaf.service.tally import Tally
 
 logger = logging.getLogger("riceleaf")
 

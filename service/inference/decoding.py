@@ -11,10 +11,12 @@ from PIL import Image
 
 from riceleaf.models.photo.decoding import Photo, Pixels
 from riceleaf.models.photo.quality import Flaw, flaw_of
+from riceleaf.service.tally import Tally
 
 DECODING_BUDGET_BYTES = 320 * 2**20
 # So small that it need not queue behind a large photo.
 _NEGLIGIBLE_BYTES = 8 * 2**20
+_POLL_SECONDS = 0.005  # Another process cannot wake this one.
 PREVIEW_SIDE = 384
 
 
@@ -29,8 +31,9 @@ class Decoded:
 class MemoryBudget:
     """First come, first served. A claim larger than the whole budget runs by itself."""
 
-    def __init__(self, total: int) -> None:
-        self._total = self._free = total
+    def __init__(self, total: int, tally: Tally) -> None:
+        """It is one budget for all the processes of `tally`."""
+        self._total, self._tally = total, tally
         self._turn = threading.Lock()
         self._freed = threading.Condition()
 
@@ -39,15 +42,21 @@ class MemoryBudget:
         if size <= _NEGLIGIBLE_BYTES:
             yield
             return
-        size = min(size, self._total)
+        size, tally = min(size, self._total), self._tally
         with self._turn, self._freed:
-            self._freed.wait_for(lambda: self._free >= size)
-            self._free -= size
+            tally.set("waiting_since", since := time.monotonic_ns())
+            while (
+                any(0 < other < since for other in tally.others("waiting_since"))
+                or tally.total("decoding") + size > self._total
+            ):
+                self._freed.wait(_POLL_SECONDS)
+            tally.add("decoding", size)
+            tally.set("waiting_since", 0)
         try:
             yield
         finally:
             with self._freed:
-                self._free += size
+                tally.add("decoding", -size)
                 self._freed.notify()
 
 

@@ -9,16 +9,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
 from riceleaf.models.card import Card
 from riceleaf.models.cores import usable_cores
 from riceleaf.models.decision.rule import Decision
 from riceleaf.models.photo.decoding import Pixels
 from riceleaf.models.photo.heatmap import overlay
-from riceleaf.models.scores import Scores
+from riceleaf.models.scores import Floats, Scores
 from riceleaf.service.inference.batch_runner import BatchRunner, Job, Scored, settle
 from riceleaf.service.inference.batcher import Batcher
 from riceleaf.service.inference.decoding import DECODING_BUDGET_BYTES, Decoded, MemoryBudget, decode
 from riceleaf.service.inference.engines.base import Engine, Model
+from riceleaf.service.tally import Tally
 
 Result = TypeVar("Result")
 
@@ -37,6 +40,10 @@ class Prediction:
     preview: bytes | None  # The same, without the heat map.
 
 
+def likeliest_map(scores: Scores, decision: Decision) -> Floats:
+    return np.asarray(scores.maps[list(decision.probabilities).index(decision.likeliest)])
+
+
 class Pipeline:
     def __init__(
         self,
@@ -46,17 +53,17 @@ class Pipeline:
     ) -> None:
         """It serves any engine on `device`."""
         self._in_flight = 0
-        self._budget = MemoryBudget(DECODING_BUDGET_BYTES)
+        self._budget = MemoryBudget(DECODING_BUDGET_BYTES, Tally())
         self._runner = BatchRunner(lambda: self._in_flight == 1, on_batch)
         self._batcher = Batcher(usable_cores(), lanes, device == "cpu", self._runner)
         self._queue: Callable[[Job[Any]], None] = self._batcher.queue
 
     @classmethod
-    def sending(cls, queue: Callable[[Job[Any]], None], workers: int) -> Self:
-        """One of `workers` that decode, and leave the engines to another process."""
+    def sending(cls, queue: Callable[[Job[Any]], None], tally: Tally) -> Self:
+        """One that decodes, and leaves the engines to another process."""
         pipeline = cls(0, "cpu")
         pipeline._queue = queue
-        pipeline._budget = MemoryBudget(DECODING_BUDGET_BYTES // workers)
+        pipeline._budget = MemoryBudget(DECODING_BUDGET_BYTES, tally)
         return pipeline
 
     @property
@@ -100,7 +107,7 @@ class Pipeline:
         decision = engine.bundle.rule.decide(scores)
         heated = plain = None
         if decoded.preview and heatmap:
-            evidence = scores.maps[card.classes.index(decision.likeliest)]
+            evidence = likeliest_map(scores, decision)
             heated = await self._off_the_loop(partial(overlay, decoded.preview, evidence))
         if decoded.preview and preview:
             plain = await self._off_the_loop(partial(overlay, decoded.preview, None))

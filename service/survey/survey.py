@@ -15,7 +15,7 @@ from riceleaf.models.photo.heatmap import heat_layer
 from riceleaf.models.tables import SPREADSHEET_TEXT
 from riceleaf.service.choices import EngineChoice
 from riceleaf.service.inference.blocking import BlockingPipeline
-from riceleaf.service.inference.pipeline import Prediction
+from riceleaf.service.inference.pipeline import Prediction, likeliest_map
 from riceleaf.service.survey.findings import Finding, Plots
 from riceleaf.service.survey.labels import LABELS, Labels
 from riceleaf.service.survey.places import taken
@@ -78,7 +78,7 @@ def _save_pictures(prediction: Prediction, stem: Path) -> None:
     assert prediction.preview
     stem.parent.mkdir(parents=True, exist_ok=True)
     stem.with_suffix(".jpg").write_bytes(prediction.preview)
-    evidence = prediction.scores.maps[prediction.card.classes.index(prediction.decision.likeliest)]
+    evidence = likeliest_map(prediction.scores, prediction.decision)
     heat_layer(evidence).save(stem.with_suffix(".png"))
 
 

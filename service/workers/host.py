@@ -2,6 +2,7 @@
 
 import itertools
 import queue
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -9,11 +10,11 @@ from functools import partial
 from multiprocessing import current_process
 from multiprocessing.connection import Connection, Listener
 
-from riceleaf.service.http.tally import Tally
 from riceleaf.service.inference.batch_runner import BatchRunner, Job, Scored
 from riceleaf.service.inference.batcher import Batcher
 from riceleaf.service.inference.catalog import Catalog
 from riceleaf.service.inference.engines.base import Engine
+from riceleaf.service.tally import Tally
 from riceleaf.service.workers.channel import (
     Cancel,
     Channel,
@@ -27,8 +28,9 @@ from riceleaf.service.workers.channel import (
 
 class Host:
     def __init__(
-        self, catalog: Catalog, tally: Tally, on_batch: Callable[[Engine, int], None]
+        self, catalog: Catalog, tally: Tally, on_batch: Callable[[Engine, int], None], folder: str
     ) -> None:
+        """`folder` is private, and takes its socket."""
         self._catalog, self._tally = catalog, tally
         self._guests: list[_Guest] = []
         self._announcing = threading.Lock()
@@ -38,8 +40,8 @@ class Host:
         engine = catalog.engine(None)
         self.runner = BatchRunner(lambda: tally.total("photos") <= 1, on_batch)
         self._batcher = Batcher(engine.lanes, engine.lanes, False, self.runner)
-        # In a private folder, and only for processes that inherited this one's key.
-        self._listener = Listener(backlog=tally.rows, authkey=current_process().authkey)
+        address = None if sys.platform == "win32" else f"{folder}/host"
+        self._listener = Listener(address, backlog=tally.rows, authkey=current_process().authkey)
         self.address = self._listener.address
         threading.Thread(target=self._admit_workers, name="door", daemon=True).start()
 
@@ -52,6 +54,7 @@ class Host:
 
     def close(self) -> None:
         self._batcher.close()
+        self._listener.close()
 
     def _admit_workers(self) -> None:
         while True:
@@ -59,6 +62,8 @@ class Host:
                 connection = self._listener.accept()
             except (EOFError, ConnectionError):
                 continue  # It died on its way in, and will be replaced.
+            except OSError:
+                return  # The host has closed.
             threading.Thread(target=self._attend, args=[connection], daemon=True).start()
 
     def _attend(self, connection: Connection) -> None:

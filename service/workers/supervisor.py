@@ -1,23 +1,25 @@
 """Starting the workers, replacing those that die, and stopping them. uvicorn does most of it."""
 
 import logging
+import os
 import socket
 import threading
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from tempfile import TemporaryDirectory
 
 from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from riceleaf.service.http.app import create_app
-from riceleaf.service.http.metrics import Metrics, counted_across_processes
+from riceleaf.service.http.metrics import Metrics, count_across_processes
 from riceleaf.service.http.process import prepare_process, uvicorn_config
 from riceleaf.service.http.state import Service
-from riceleaf.service.http.tally import Tally
 from riceleaf.service.inference.catalog import Catalog
 from riceleaf.service.inference.pipeline import Pipeline
 from riceleaf.service.settings import Settings
+from riceleaf.service.tally import Tally
 from riceleaf.service.workers.host import Host
 from riceleaf.service.workers.link import HostLink
 
@@ -33,10 +35,13 @@ def serve_with_workers(
     listener: socket.socket,
     on_ready: Callable[[Metrics], None],
 ) -> bool:
-    with counted_across_processes():
+    # A container with a read-only root has no other place to write.
+    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    with TemporaryDirectory(prefix="riceleaf-", dir=memory, ignore_cleanup_errors=True) as folder:
+        count_across_processes(folder)
         tally = Tally(workers)
         metrics = Metrics(catalog, tally)
-        with closing(Host(catalog, tally, metrics.count_batch)) as host:
+        with closing(Host(catalog, tally, metrics.count_batch, folder)) as host:
             supervisor = _Supervisor(settings, host, tally, listener, partial(on_ready, metrics))
             supervisor.run()
     return supervisor.stopped_by_signal
@@ -46,7 +51,7 @@ def worker_app(settings: Settings, host_address: str, tally: Tally) -> FastAPI:
     prepare_process(settings)
     link = HostLink(host_address)
     tally.occupy(link.row)
-    return create_app(Service(settings, link, tally, Pipeline.sending(link.queue, tally.rows)))
+    return create_app(Service(settings, link, tally, Pipeline.sending(link.queue, tally)))
 
 
 class _Supervisor(Multiprocess):

@@ -17,9 +17,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from riceleaf.service.http.app import create_app
 from riceleaf.service.http.connections import Connection
 from riceleaf.service.http.state import Service
-from riceleaf.service.http.tally import Tally
 from riceleaf.service.inference.catalog import Catalog
 from riceleaf.service.settings import Settings
+from riceleaf.service.tally import Tally
 
 RICELEAF = [sys.executable, "-m", "riceleaf"]
 

@@ -1,4 +1,6 @@
 import contextlib
+import copy
+import itertools
 import select
 import shutil
 import subprocess
@@ -17,6 +19,7 @@ from riceleaf.models.cores import usable_cores
 from riceleaf.service.inference.batch_runner import Job
 from riceleaf.service.inference.batcher import Batcher
 from riceleaf.service.inference.decoding import MemoryBudget
+from riceleaf.service.tally import Tally
 from tests.helpers.bundles import MODELS, SMALL, edit_card
 from tests.helpers.client import PHOTO, batch, code, steady_traffic
 from tests.helpers.pictures import jpeg, leaf, saved
@@ -228,10 +231,14 @@ def test_bundles_reload_under_load_and_bad_ones_are_refused_by_name(tmp_path, ow
     assert set(statuses) == {200}
 
 
-def test_decoding_memory_is_bounded_across_photos():
-    budget, held, peaks = MemoryBudget(100 * 2**20), [], []
+@pytest.mark.parametrize("processes", [1, 3])
+def test_decoding_memory_is_bounded_across_photos(processes):
+    budgets, shared, held, peaks = [], Tally(processes), [], []
+    for row in range(processes):
+        (own := copy.copy(shared)).occupy(row)
+        budgets.append(MemoryBudget(100 * 2**20, own))
 
-    def decode(mib):
+    def decode(mib, budget):
         with budget.claim(mib * 2**20):
             held.append(mib)
             peaks.append(held.copy())
@@ -239,7 +246,7 @@ def test_decoding_memory_is_bounded_across_photos():
             held.remove(mib)
 
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(decode, [40, 40, 40, 500, 30, 70, 40, 10] * 3))
+        list(pool.map(decode, [40, 40, 40, 500, 30, 70, 40, 10] * 3, itertools.cycle(budgets)))
     assert all(sum(peak) <= 100 or peak == [500] for peak in peaks)
     assert len(peaks) == 24
 

@@ -1,29 +1,38 @@
 import json
+import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFilter
+import torch
+from PIL import Image, ImageDraw
 
 from riceleaf.cli import main
+from riceleaf.models.errors import RiceleafError
 from riceleaf.training.data.dataset import read_dataset
-from riceleaf.training.papers import results
+from riceleaf.training.papers import leaf_finder, results
 from riceleaf.training.papers.experiments import EXPERIMENTS, Experiment
-from riceleaf.training.papers.single_background import without_background
-from tests.helpers.pictures import canopy
+
+CPU = torch.device("cpu")
+
+
+def refuse(repository):
+    raise RiceleafError(f"{repository} could not be downloaded.")
 
 
 @pytest.fixture
 def tiny_recipes(monkeypatch):
     recipe = Experiment.recipe
-    small = {"side": 64, "batch_size": 4, "starting_weights": None}
+    small = {"side": 64, "batch_size": 4, "starting_weights": "out/of-reach"}
+    monkeypatch.setattr(leaf_finder, "GRID", 8)
+    monkeypatch.setattr(results, "download", refuse)
     monkeypatch.setattr(Experiment, "recipe", lambda self: replace(recipe(self), **small))
 
 
 def test_every_experiment_has_a_recipe_of_its_papers_length():
     lengths = {(each.paper, each.recipe().epochs) for each in EXPERIMENTS}
     assert lengths == {("ricedra", 30), ("abse", 50)}
-    assert len(EXPERIMENTS) == 7 + 19 + 7 + 5
+    assert len(EXPERIMENTS) == 7 + 2 + 19 + 7 + 5
 
 
 @pytest.mark.usefixtures("tiny_recipes")
@@ -31,14 +40,15 @@ def test_results_stand_beside_the_papers_and_are_not_run_twice(own_photos, tmp_p
     command = ["reproduce", f"--ricedra={own_photos}", f"--abse={own_photos}", f"--out={tmp_path}"]
     command += ["--epochs=1", "--only=abse/eca*", "--only=ricedra/mobilenet*/paper"]
     assert main(command) == 0
-    result = json.loads(next(tmp_path.rglob("paper-1-epochs.json")).read_text())
-    measured = [f"{100 * each['value']:.2f}" for each in result["accuracy"].values()]
+    result = json.loads(next(tmp_path.glob("ricedra/mobile*/*/paper-1-epochs.json")).read_text())
+    measured = [f"{100 * result['accuracy'][test]['value']:.2f}" for test in ("CBG", "SBG")]
     lines = (tmp_path / "tables.md").read_text().splitlines()
     rows = {cells[0]: cells[1:] for cells in (line.strip("| ").split(" | ") for line in lines)}
+    mobilenet = rows["MobileNet, from random weights"]
     assert rows["AB-ECA-DenseNet"][:2] == ["1", "99.20"]
     assert "not run" not in rows["AB-ECA-DenseNet"]
-    assert rows["MobileNet"][3::3] == rows["AlexNet"][2:4] == ["not run"] * 2
-    assert set(measured) <= {*rows["AB-ECA-DenseNet"], *rows["MobileNet"]}
+    assert mobilenet[3::3] == rows["AlexNet"][2:4] == ["not run"] * 2
+    assert mobilenet[2::3] == measured
     monkeypatch.setattr(results, "fit", lambda *_: pytest.fail("a finished run began again"))
     assert main(command) == 0
     assert main([*command, "--only=nope"]) == 2
@@ -46,18 +56,42 @@ def test_results_stand_beside_the_papers_and_are_not_run_twice(own_photos, tmp_p
     assert main([*command, f"--abse={tmp_path / 'other.csv'}"]) == 2
 
 
-def test_the_sharp_leaf_is_kept_and_the_blurred_field_is_not():
-    photo = canopy(0).filter(ImageFilter.GaussianBlur(6))
-    veins = np.random.default_rng(0).integers(-30, 30, (90, 1, 1)) + np.full((90, 320, 3), 150)
-    photo.paste(Image.fromarray((veins * [1, 1.2, 0.3]).astype(np.uint8)), (0, 75))
-    kept = np.asarray(without_background(photo)).any(axis=2)
-    assert kept[85:155].mean() > 0.95
-    assert np.concatenate([kept[:55], kept[185:]]).mean() < 0.05
+@pytest.mark.usefixtures("tiny_recipes")
+def test_only_training_photos_are_swapped_for_their_cut_outs(own_photos, tmp_path):
+    data = results.PaperData(own_photos, tmp_path / "copies", tmp_path)
+    pairs = list(zip(data.photos["paper"], data.with_cut_outs("paper", CPU), strict=True))
+    assert all(replace(new.sample, path=old.sample.path) == old.sample for old, new in pairs)
+    swapped = [old.sample.split for old, new in pairs if old.sample.path != new.sample.path]
+    assert swapped == ["train"] * math.ceil(
+        sum(old.sample.split == "train" for old, _ in pairs) / 2
+    )
 
 
-def test_a_single_background_copy_is_a_data_set(own_photos, tmp_path):
-    assert main(["sbg", str(own_photos), "--out", str(tmp_path / "sbg")]) == 0
-    copies = read_dataset(tmp_path / "sbg/manifest.csv")
-    assert [each.label for each in copies] == [each.label for each in read_dataset(own_photos)]
-    assert all(each.path.exists() for each in copies)
+def on_soil(seed):
+    """A blade with a grey lesion, and where it lies."""
+    random = np.random.default_rng(seed)
+    soil = random.integers(-40, 40, (40, 40, 1)) + np.array([110, 100, 90])
+    photo = Image.fromarray(soil.astype(np.uint8)).resize((320, 320), Image.Resampling.BICUBIC)
+    veins = random.integers(-20, 20, (110, 1, 1)) + np.full((110, 320, 3), 150)
+    blade = Image.fromarray((veins * [0.6, 1.1, 0.3]).astype(np.uint8))
+    ImageDraw.Draw(blade).ellipse((140, 45, 180, 65), (130, 120, 110), "brown", 3)
+    photo.paste(blade, (0, top := int(random.integers(40, 170))))
+    return (photo.transpose(Image.Transpose.TRANSPOSE) if seed % 2 else photo), top
+
+
+def test_a_single_background_copy_keeps_each_leaf_with_its_lesion(tmp_path):
+    for seed in range(8):
+        (folder := tmp_path / "photos" / "ab"[seed // 4]).mkdir(parents=True, exist_ok=True)
+        on_soil(seed)[0].save(folder / f"{seed}.png")
+    assert main(["sbg", str(tmp_path / "photos"), "--out", str(tmp_path / "sbg")]) == 0
+    for manifest, level in (("manifest.csv", 0), ("manifest-white.csv", 255)):
+        copies = read_dataset(tmp_path / "sbg" / manifest)
+        assert [each.label for each in copies] == list("aaaabbbb")
+        for seed, copy in enumerate(copies):
+            with Image.open(copy.path) as picture:
+                kept, top = (np.asarray(picture) != level).any(axis=2), on_soil(seed)[1]
+            kept = kept.T if seed % 2 else kept
+            assert kept[top + 8 : top + 102].mean() > 0.95
+            assert kept[top + 45 : top + 65, 140:180].all()
+            assert np.concatenate([kept[: top - 15], kept[top + 125 :]]).mean() < 0.1
     assert ",=" not in (tmp_path / "sbg/manifest.csv").read_text(encoding="utf-8")

@@ -13,6 +13,7 @@ from riceleaf.models.decision.rule import DecisionRule, softmax
 from riceleaf.models.scores import Scores
 from riceleaf.training.evaluate.figures import Mask, is_healthy, is_sick
 from riceleaf.training.evaluate.intervals import wilson
+from riceleaf.training.recipes import Recipe
 
 # Each set's part of the errors allowed. A threshold that just keeps the limit on the validation
 # split would break it on similar photos half of the time. Other farms' photos are harder than most.
@@ -40,7 +41,7 @@ def fit_rule(
     labels: Sequence[str],
     outputs: Sequence[str],
     sets: Sequence[str] | None = None,
-    most_wrong: float = 0.05,
+    most_wrong: float = Recipe.most_wrong,
 ) -> DecisionRule:
     """`sets` has each photo's key of MARGINS. A large easy set must not hide a hard one."""
     classes = [label for label in outputs if label not in NO_CLASS_LABELS]
@@ -48,7 +49,7 @@ def fit_rule(
     targets = np.array([outputs.index(label) for label in labels])
     names, has_class = np.array(labels), targets < len(classes)
     of_set = np.array(sets or ["val"] * len(labels))
-    members = {name: of_set == name for name in MARGINS if name in of_set}
+    members = {name: of_set == name for name in np.unique(of_set).tolist()}
     temperature = fit_temperature(logits[has_class, : len(classes)], targets[has_class])
 
     not_rice_threshold = 0.5

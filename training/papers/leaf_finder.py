@@ -22,6 +22,7 @@ GRID = 32  # Patches a side. With fewer, thin blades are lost.
 _EDGE_SIDE = 160  # GrabCut's time grows faster than its pixels.
 # The probe's log-odds above which a pixel is: not surely background, likely leaf, surely leaf.
 _LEVELS = (-1.5, -0.3, 0.7)
+_LARGEST_LESION = 0.02  # Of the frame.
 
 
 class LeafFinder:
@@ -64,9 +65,12 @@ def leaf_mask(picture: Image.Image, odds: Field) -> Image.Image:
         small, models = np.asarray(picture.resize(size)), np.zeros((2, 1, 65))
         cv2.grabCut(small, mask, (0, 0, 0, 0), *models, 1, cv2.GC_INIT_WITH_MASK)  # type: ignore[call-overload]
     kept = cv2.medianBlur(255 * np.isin(mask, seeds[2:]).astype(np.uint8), 3)
-    # A lesion is not leaf-coloured, so a hole is leaf unless some of it is surely background.
-    _, holes = cv2.connectedComponents(255 - kept, connectivity=4)
-    kept[~np.isin(holes, holes[levels == 0])] = 255
+    # A lesion is not leaf-coloured. So a gap is leaf, unless it holds sure background and is
+    # large or open to the frame's edge.
+    _, gaps = cv2.connectedComponents(255 - kept, connectivity=4)
+    large = np.flatnonzero(np.bincount(gaps.ravel()) > _LARGEST_LESION * gaps.size)
+    large_or_open = np.concatenate([large, gaps[0], gaps[-1], gaps[:, 0], gaps[:, -1]])
+    kept[~np.isin(gaps, np.intersect1d(large_or_open, gaps[levels == 0]))] = 255
     return Image.fromarray(kept).resize(picture.size, Image.Resampling.BICUBIC)
 
 

@@ -5,9 +5,15 @@ import os
 from multiprocessing import sharedctypes
 from typing import Literal, get_args
 
-# `stalled` and `largest` are bytes of unfinished uploads. `claim` is the size of a request that
-# was let in on the promise of another process's room.
-Count = Literal["photos", "size", "stalled", "largest", "claim"]
+Count = Literal[
+    "photos",
+    "size",  # Bytes of uploads,
+    "stalled",  # of those that have stalled,
+    "largest",  # and of the largest that is unfinished.
+    "claim",  # The size of a request that was let in on the promise of another process's room.
+    "decoding",  # Bytes of the decoding budget,
+    "waiting_since",  # and when it began to wait for more.
+]
 
 
 class Tally:
