@@ -4,11 +4,13 @@ Colour and place give a rough guess. A linear probe on DINOv2's patch features, 
 over many photos, averages its errors out. GrabCut then follows the edges.
 """
 
+from itertools import cycle
+
 import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageChops
 from sklearn.linear_model import LogisticRegression
 
 from riceleaf.models.networks.registry import architecture_named
@@ -22,6 +24,7 @@ GRID = 32  # Patches a side. With fewer, thin blades are lost.
 _EDGE_SIDE = 160  # GrabCut's time grows faster than its pixels.
 # The probe's log-odds above which a pixel is: not surely background, likely leaf, surely leaf.
 _LEVELS = (-1.5, -0.3, 0.7)
+_ROLLED_PHOTOS = 48
 _LARGEST_LESION = 0.02  # Of the frame.
 
 
@@ -34,7 +37,14 @@ class LeafFinder:
         load_starting_weights(network, record.starting_weights, record)
         self._network, self._device = network.to(device).eval(), device
         features = np.stack([self._features(picture) for picture in examples])
-        self._usual = features.mean(axis=0)  # By position, or the probe would learn the framing.
+        # What position alone adds, or the probe would learn the framing. The photos are rolled,
+        # since in some collections the middle is always leaf.
+        shifts = np.random.default_rng(0).random((_ROLLED_PHOTOS, 2))
+        rolled = (
+            ImageChops.offset(picture, *(shift * picture.size).astype(int).tolist())
+            for shift, picture in zip(shifts, cycle(examples))
+        )
+        self._usual = sum(map(self._features, rolled)) / _ROLLED_PHOTOS
         guess = np.stack([_rough_guess(picture).ravel() for picture in examples])
         low, high = np.quantile(guess, (0.25, 0.65))
         clear = (guess < low) | (guess > high)
