@@ -32,12 +32,15 @@ def write_single_background(samples: list[Sample], out: Path, device: torch.devi
                 cut_out = Image.composite(picture, Image.new("RGB", picture.size, colour), mask)
                 cut_out.save(folder / f"{index}-{colour}.png", compress_level=1)
 
-        _read_all(samples, write)
+        distinct = {sample.path: sample for sample in samples}
+        _read_all(list(distinct.values()), write)
+        numbers = {path: number for number, path in enumerate(distinct)}
         for colour, manifest in MANIFESTS.items():
             with (folder / manifest).open("w", encoding="utf-8", newline="") as file:
                 write_csv_row(file, ["path", "label", "split", "group", "source"])
-                for n, s in enumerate(samples):
-                    write_csv_row(file, [f"{n}-{colour}.png", s.label, s.split, s.group, s.source])
+                for s in samples:
+                    name = f"{numbers[s.path]}-{colour}.png"
+                    write_csv_row(file, [name, s.label, s.split, s.group, s.source])
 
 
 def _read_all(samples: list[Sample], use: Callable[[int, Image.Image], Result]) -> list[Result]:
