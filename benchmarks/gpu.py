@@ -107,7 +107,7 @@ def main() -> None:
         if not (shutil.which("wrk") and find_spec("mosec")):
             sys.exit("HTTP was not measured: it needs wrk and Mosec.")
         photos = [f"--photos={arguments.photos}"] if arguments.photos else []
-        servers.main(["--device=cuda", "--rounds=1", "--seconds=2", *photos])
+        servers.main(["--device=cuda", "--rounds=1", "--seconds=1", *photos])
 
 
 if __name__ == "__main__":

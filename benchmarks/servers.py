@@ -1,9 +1,13 @@
 """riceleaf beside general model servers, on the same weights and cores. Needs wrk."""
 
 import argparse
+import os
+import signal
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -56,39 +60,63 @@ ON_GPU = [
 Medians = dict[Contender, list[float]]
 
 
-def measure(
-    contender: Contender, model: str, onnx: Path, photos: list[list[Path]], seconds: int
-) -> tuple[list[float], dict[str, float]]:
-    """A value for each of COLUMNS, and the probabilities that it gave the first photo."""
-    command = [sys.executable, "-m", "benchmarks.peers", contender.server, contender.runtime]
-    command += [model, str(onnx), str(contender.workers)]
-    path, form = "/predict", contender.server in ("fastapi", "litserve")
-    ready = "/health" if form else "/health/ready" if contender.server == "riceleaf" else "/"
-    if contender.server == "riceleaf":
-        command = [*RICELEAF, "serve", f"--device={contender.runtime}", f"--models={model}"]
-    data = photos[0][0].read_bytes()
-    with started(command, ready) as server:
+class Entrant:
+    """A contender's server. It is frozen outside its turns, so that it takes no core."""
 
-        def settle() -> dict[str, float]:
-            """Queues behind whatever a load left unanswered, so that it is gone afterwards."""
-            for _ in range(3):
-                sent = server.client.post(
-                    path, files={"file": data} if form else None, content=None if form else data
-                )
-            probabilities: dict[str, float] = sent.raise_for_status().json()["probabilities"]
-            return probabilities
+    def __init__(self, contender: Contender, model: str, onnx: Path, servers: ExitStack) -> None:
+        self.contender = contender
+        self._form = contender.server in ("fastapi", "litserve")
+        command = [sys.executable, "-m", "benchmarks.peers", contender.server, contender.runtime]
+        command += [model, str(onnx), str(contender.workers)]
+        ready = "/health" if self._form else "/"
+        if contender.server == "riceleaf":
+            command = [*RICELEAF, "serve", f"--device={contender.runtime}", f"--models={model}"]
+            ready = "/health/ready"
+        self._server = servers.enter_context(started(command, ready))
 
-        answer = settle()
-        load(server, path, photos[0], CLIENTS, 1, form)
-        values = []
-        for files, longer in zip(photos, (1, 2), strict=True):
-            settle()
-            lone = load(server, path, files, 1, max(1, seconds * longer // 3), form)
-            busy = load(server, path, files, CLIENTS, seconds * longer, form)
-            if any(run.refused or run.socket_errors for run in (lone, busy)):
-                raise RuntimeError(f"{contender.label} failed requests: {lone}, {busy}")
-            values += [busy.per_second, busy.p99_ms, lone.p50_ms]
-    return values, answer
+    def warm_up(self, photos: list[Path]) -> dict[str, float]:
+        """Returns the probabilities that it gives the first photo."""
+        with self._turn():
+            self._answer(photos[0])
+            load(self._server, "/predict", photos, CLIENTS, 1, self._form)
+            return self._answer(photos[0])
+
+    def measure(self, photos: list[Path], seconds: int) -> list[float]:
+        """Images a second, their p99, and a lone request's p50."""
+        with self._turn():
+            self._answer(photos[0], times=1)
+            lone = load(self._server, "/predict", photos, 1, 1, self._form)
+            busy = load(self._server, "/predict", photos, CLIENTS, seconds, self._form)
+            self._answer(photos[0])
+        if any(run.refused or run.socket_errors for run in (lone, busy)):
+            raise RuntimeError(f"{self.contender.label} failed requests: {lone}, {busy}")
+        return [busy.per_second, busy.p99_ms, lone.p50_ms]
+
+    def _answer(self, photo: Path, times: int = 3) -> dict[str, float]:
+        """Queues behind whatever a load left unanswered, so that it is gone afterwards."""
+        data = photo.read_bytes()
+        files, content = ({"file": data}, None) if self._form else (None, data)
+        for _ in range(times):
+            sent = self._server.client.post("/predict", files=files, content=content)
+        return dict(sent.raise_for_status().json()["probabilities"])
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        os.killpg(self._server.pid, signal.SIGCONT)
+        yield
+        os.killpg(self._server.pid, signal.SIGSTOP)
+
+
+def race(
+    entrants: list[Entrant], photos: list[Path], rounds: int, seconds: int
+) -> list[list[float]]:
+    """Each one's medians. They take short turns, since a machine's own speed drifts."""
+    turns = defaultdict(list)
+    for number in range(rounds):
+        for entrant in entrants[:: -1 if number % 2 else 1]:
+            turns[entrant].append(values := entrant.measure(photos, seconds))
+            print(entrant.contender.label, *(f"{v:.1f}" for v in values), file=sys.stderr)
+    return [[median(column) for column in zip(*turns[each], strict=True)] for each in entrants]
 
 
 def print_results(model: str, medians: Medians) -> None:
@@ -127,8 +155,8 @@ def plot(results: dict[str, Medians], path: Path) -> None:
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path, help="a folder of photos to make the JPEGs from")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=3, help="of load; twice that at 12 MP")
+    parser.add_argument("--rounds", type=int, default=3, help="at 12 MP; more at 640x480")
+    parser.add_argument("--seconds", type=int, default=2, help="a turn; thrice that at 12 MP")
     parser.add_argument("--plot", type=Path, help="a PNG file for the chart")
     parser.add_argument("--models", nargs="+", default=MODELS, choices=MODELS)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
@@ -137,7 +165,7 @@ def main(argv: list[str] | None = None) -> None:
     results: dict[str, Medians] = {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        photos = [
+        small, large = [
             write_jpegs(arguments.photos, folder / label, size, 64 if size == SMALL else 16)
             for label, size in SIZES.items()
         ]
@@ -145,19 +173,16 @@ def main(argv: list[str] | None = None) -> None:
             onnx = folder / f"{model}.onnx"
             if contenders is ON_CPU:
                 export_onnx(model, onnx)
-            rounds, answers = defaultdict(list), []
-            for turn in range(arguments.rounds):
-                for contender in contenders[:: -1 if turn % 2 else 1]:
-                    values, answer = measure(contender, model, onnx, photos, arguments.seconds)
-                    print(model, contender.label, *(f"{v:.1f}" for v in values), file=sys.stderr)
-                    rounds[contender].append(values)
-                    answers.append(answer)
-            if any(abs(each[k] - answers[0][k]) > 0.1 for each in answers for k in each):
-                raise RuntimeError(f"The servers' answers differ: {answers}")
-            results[model] = {
-                each: [median(column) for column in zip(*rounds[each], strict=True)]
-                for each in contenders
-            }
+            with ExitStack() as servers:
+                entrants, answers = [], []
+                for contender in contenders:
+                    entrants.append(Entrant(contender, model, onnx, servers))
+                    answers.append(entrants[-1].warm_up(small))
+                if any(abs(each[k] - answers[0][k]) > 0.1 for each in answers for k in each):
+                    raise RuntimeError(f"The servers' answers differ: {answers}")
+                on_small = race(entrants, small, 2 * arguments.rounds - 1, arguments.seconds)
+                on_large = race(entrants, large, arguments.rounds, 3 * arguments.seconds)
+            results[model] = {c: on_small[n] + on_large[n] for n, c in enumerate(contenders)}
             print_results(model, results[model])
     if arguments.plot:
         plot(results, arguments.plot)

@@ -26,12 +26,13 @@ class OpenVinoEngine:
 
     name = "openvino"
     device = "cpu"
-    batch_sizes: tuple[int, ...] = (1, 2)  # Larger ones take more memory, and gain nothing.
 
     def __init__(self, bundle: Bundle, cores: int, full_precision: bool) -> None:
         self.bundle = bundle
         self.lanes = cores
         self._small = bundle.card.parameters < SMALL_NETWORK_PARAMETERS
+        # Larger ones take more memory, and gain little.
+        self.batch_sizes: tuple[int, ...] = (1, 2, 4) if self._small else (1, 2)
         self._threads_for_one_photo = 1 if self._small else min(cores, MOST_THREADS_FOR_ONE_PHOTO)
         # The device's own default is bf16 only where the processor computes it natively.
         native = core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
