@@ -239,6 +239,13 @@ def _add_measuring_commands(command: NewCommand) -> None:
     reproduce.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
     reproduce.add_argument("--epochs", type=_positive, metavar="N", help="in place of the papers'")
     reproduce.add_argument(
+        "--side",
+        type=int,
+        choices=range(64, 225, 16),
+        metavar="PIXELS",
+        help="in place of 224: a multiple of 16, from 64; 112 is a quarter of the work",
+    )
+    reproduce.add_argument(
         "--only",
         action="append",
         default=[],

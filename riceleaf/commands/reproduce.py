@@ -8,7 +8,7 @@ from pathlib import Path
 from riceleaf.models.errors import RiceleafError
 from riceleaf.service.settings import ModelSettings
 from riceleaf.training.fit.processes import joined
-from riceleaf.training.papers.experiments import EXPERIMENTS, SPLIT_METHODS
+from riceleaf.training.papers.experiments import EXPERIMENTS, SPLIT_METHODS, Budget
 from riceleaf.training.papers.results import PaperData, claim_results, result_file, run_experiment
 from riceleaf.training.papers.tables import tables
 
@@ -36,16 +36,17 @@ def run(arguments: Namespace) -> int:
             processes.from_leader(partial(claim_results, data, out / paper))
         read: dict[str, PaperData] = {}
         for (experiment, split), name in zip(runs, names, strict=True):
-            paper, epochs = experiment.paper, arguments.epochs or experiment.recipe().epochs
+            paper, recipe = experiment.paper, experiment.recipe()
+            budget = Budget(arguments.epochs or recipe.epochs, arguments.side or recipe.side)
             chosen = any(fnmatchcase(name, pattern) for pattern in arguments.only or ["*"])
-            done = result_file(out, experiment, split, epochs).exists
+            done = result_file(out, experiment, split, budget).exists
             if not chosen or processes.from_leader(done):
                 continue
             if paper not in read:
                 reading = partial(PaperData, sources[paper], Path(copies) / paper, out)
                 read[paper] = processes.from_leader(reading)
-            print(f"{name}, {epochs} epochs", file=sys.stderr)
-            run_experiment(experiment, split, epochs, read[paper], out, processes)
+            print(f"{name}, {budget.epochs} epochs at {budget.side} px", file=sys.stderr)
+            run_experiment(experiment, split, budget, read[paper], out, processes)
             processes.from_leader(partial(_write_tables, out))
         if processes.leads:
             print(_write_tables(out))

@@ -23,7 +23,7 @@ def refuse(repository):
 @pytest.fixture
 def tiny_recipes(monkeypatch):
     recipe = Experiment.recipe
-    small = {"side": 64, "batch_size": 4, "starting_weights": "out/of-reach"}
+    small = {"batch_size": 4, "starting_weights": "out/of-reach"}
     monkeypatch.setattr(leaf_finder, "GRID", 8)
     monkeypatch.setattr(results, "download", refuse)
     monkeypatch.setattr(Experiment, "recipe", lambda self: replace(recipe(self), **small))
@@ -38,17 +38,17 @@ def test_every_experiment_has_a_recipe_of_its_papers_length():
 @pytest.mark.usefixtures("tiny_recipes")
 def test_results_stand_beside_the_papers_and_are_not_run_twice(own_photos, tmp_path, monkeypatch):
     command = ["reproduce", f"--ricedra={own_photos}", f"--abse={own_photos}", f"--out={tmp_path}"]
-    command += ["--epochs=1", "--only=abse/eca*", "--only=ricedra/mobilenet*/paper"]
+    command += ["--epochs=1", "--side=64", "--only=abse/eca*", "--only=ricedra/mobilenet*/paper"]
     assert main(command) == 0
-    result = json.loads(next(tmp_path.glob("ricedra/mobile*/*/paper-1-epochs.json")).read_text())
+    result = json.loads(next(tmp_path.glob("ricedra/mobile*/*/paper-1-*.json")).read_text())
     measured = [f"{100 * result['accuracy'][test]['value']:.2f}" for test in ("CBG", "SBG")]
     lines = (tmp_path / "tables.md").read_text().splitlines()
     rows = {cells[0]: cells[1:] for cells in (line.strip("| ").split(" | ") for line in lines)}
     mobilenet = rows["MobileNet, from random weights"]
-    assert rows["AB-ECA-DenseNet"][:2] == ["1", "99.20"]
+    assert rows["AB-ECA-DenseNet"][:3] == ["1", "64", "99.20"]
     assert "not run" not in rows["AB-ECA-DenseNet"]
-    assert mobilenet[3::3] == rows["AlexNet"][2:4] == ["not run"] * 2
-    assert mobilenet[2::3] == measured
+    assert mobilenet[4::3] == rows["AlexNet"][3:5] == ["not run"] * 2
+    assert mobilenet[3::3] == measured
     monkeypatch.setattr(results, "fit", lambda *_: pytest.fail("a finished run began again"))
     assert main(command) == 0
     assert main([*command, "--only=nope"]) == 2

@@ -2,10 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from riceleaf.training.recipes import Recipe, named_recipe
 
 SPLIT_METHODS = ("paper", "scene")
+
+
+class Budget(NamedTuple):
+    epochs: int
+    side: int
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,11 @@ class Experiment:
         recipe = named_recipe(f"{self.paper}-paper", self.architecture)
         return replace(recipe, optimizer=self.optimizer, learning_rate=self.learning_rate)
 
+    def tests(self) -> list[str]:
+        """The test sets that some table shows for it."""
+        rows = (row for rows in TABLES.values() for row in rows if row.experiment == self)
+        return list({test: None for row in rows for test in row.published})
+
 
 @dataclass(frozen=True)
 class Row:
@@ -33,7 +44,11 @@ class Row:
 
 
 def _ricedra(
-    title: str, architecture: str, optimizer: str = "adagrad", rate: float = 0.01, **sets: float
+    title: str,
+    architecture: str,
+    optimizer: str = "adagrad",
+    rate: float = 0.01,
+    **sets: float | None,
 ) -> Row:
     return Row(title, Experiment("ricedra", architecture, optimizer, rate), sets)
 
@@ -54,7 +69,7 @@ TABLES = {
     "RiceDRA-Net against other networks": [
         _ricedra("RiceDRA-Net", "ricedra-net", CBG=97.86, SBG=99.71),
         _ricedra("DenseNet-121", "densenet-121", CBG=92.52, SBG=97.86),
-        _ricedra("RiceDRA-Net, 7x7 kernel", "ricedra-net-7x7", SBG=99.49),
+        _ricedra("RiceDRA-Net, 7x7 kernel", "ricedra-net-7x7", CBG=None, SBG=99.49),
         _ricedra("ResNet-101", "resnet-101", CBG=90.10, SBG=97.63),
         _ricedra("MobileNet", "mobilenet-v2", CBG=85.49, SBG=94.65),
         _ricedra("VGG-19", "vgg-19", CBG=84.20, SBG=93.36),
@@ -73,7 +88,7 @@ TABLES = {
         )
     ],
     "RiceDRA-Net by optimizer and learning rate": [
-        _ricedra(f"{optimizer} at {rate}", "ricedra-net", optimizer, rate, SBG=figure)
+        _ricedra(f"{optimizer} at {rate}", "ricedra-net", optimizer, rate, CBG=None, SBG=figure)
         for optimizer, figures in _SWEEP.items()
         for rate, figure in zip(_SWEEP_RATES, figures, strict=True)
     ],

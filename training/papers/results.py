@@ -29,8 +29,10 @@ from riceleaf.training.fit.plan import Plan
 from riceleaf.training.fit.pretrained import download
 from riceleaf.training.fit.processes import Processes
 from riceleaf.training.fit.scoring import score
-from riceleaf.training.papers.experiments import Experiment
+from riceleaf.training.papers.experiments import Budget, Experiment
 from riceleaf.training.papers.single_background import MANIFESTS, write_single_background
+
+_COLOURS = {"SBG": "black", "SBG on white": "white"}
 
 
 class PaperData:
@@ -64,6 +66,12 @@ class PaperData:
         pairs = zip(self.photos[split], read_dataset(folder / MANIFESTS[colour]), strict=True)
         return [replace(photo.sample, path=cut_out.path) for photo, cut_out in pairs]
 
+    def test_set(self, name: str, split: str, device: torch.device) -> list[Sample]:
+        samples = [photo.sample for photo in self.photos[split]]
+        if name in _COLOURS:
+            samples = self.on_one_colour(split, _COLOURS[name], device)
+        return [sample for sample in samples if sample.split == "test"]
+
     def with_cut_outs(self, split: str, device: torch.device) -> list[TrainingPhoto]:
         photos = list(self.photos[split])
         cut_outs = self.on_one_colour(split, "black", device)
@@ -88,7 +96,7 @@ def claim_results(data: Path, folder: Path) -> None:
 def run_experiment(
     experiment: Experiment,
     split: str,
-    epochs: int,
+    budget: Budget,
     data: PaperData,
     out: Path,
     processes: Processes,
@@ -96,24 +104,18 @@ def run_experiment(
     photos, device = data.photos[split], processes.device
     if experiment.sees_cut_outs:
         photos = processes.from_leader(lambda: data.with_cut_outs(split, device))
-    recipe = replace(experiment.recipe(), epochs=epochs)
+    recipe = replace(experiment.recipe(), epochs=budget.epochs, side=budget.side)
     if not processes.from_leader(lambda: _can_be_downloaded(recipe.starting_weights)):
         recipe = replace(recipe, starting_weights=None)
     plan = Plan(experiment.architecture, recipe, output_labels([p.sample for p in photos]), photos)
-    result = result_file(out, experiment, split, epochs)
+    result = result_file(out, experiment, split, budget)
     work = result.with_suffix(".partial")
     network, history = fit(plan, processes, Checkpoint(work, plan.identity(processes.count)))
     if not processes.leads:
         return
-    tests = {"test": plan.samples("test")}
-    if experiment.paper == "ricedra":
-        tests = {"CBG": tests["test"]}
-        for name, colour in (("SBG", "black"), ("SBG on white", "white")):
-            tests[name] = [
-                s for s in data.on_one_colour(split, colour, device) if s.split == "test"
-            ]
+    tests = {name: data.test_set(name, split, device) for name in experiment.tests()}
     figures = {
-        "epochs": epochs,
+        **budget._asdict(),
         "starting_weights": recipe.starting_weights,
         "accuracy": {name: _accuracy(network, plan, samples) for name, samples in tests.items()},
         "data_sha256": data_hash(photos),
@@ -132,14 +134,14 @@ def _can_be_downloaded(weights: str | None) -> bool:
         return False
 
 
-def result_file(out: Path, experiment: Experiment, split: str, epochs: int | str) -> Path:
-    return out / f"{experiment.name(split)}-{epochs}-epochs.json"
+def result_file(out: Path, experiment: Experiment, split: str, budget: Budget) -> Path:
+    return out / f"{experiment.name(split)}-{budget.epochs}-epochs-{budget.side}-px.json"
 
 
 def finished(out: Path, experiment: Experiment, split: str) -> Iterable[dict[str, Any]]:
-    """Its results so far, one for each length of run."""
-    pattern = result_file(Path(), experiment, split, "*")
-    return (json.loads(path.read_text()) for path in out.glob(str(pattern)))
+    """Its results so far, one for each budget."""
+    paths = out.glob(f"{experiment.name(split)}-*-px.json")
+    return (json.loads(path.read_text()) for path in paths)
 
 
 def _accuracy(network: Network, plan: Plan, samples: list[Sample]) -> object:

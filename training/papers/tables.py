@@ -21,21 +21,26 @@ def tables(out: Path) -> str:
             for source in _HEADINGS
             if figure or source != "published"
         ]
-        header = ["", "epochs", *(f"{test}: {_HEADINGS[source]}" for test, source in columns)]
+        header = ["", "epochs", "px", *(f"{test}: {_HEADINGS[source]}" for test, source in columns)]
         cells = [line for row in rows for line in _cells(row, columns, out)]
         lines += [f"### {title}", "", markdown_table(header, cells)]
     return "\n".join(lines)
 
 
 def _cells(row: Row, columns: list[tuple[str, str]], out: Path) -> Iterator[list[str]]:
-    """One line for each length of run, and for each kind of start."""
-    runs: dict[tuple[int, bool], dict[str, Any]] = {}
+    """One line for each budget, and for each kind of start."""
+    runs: dict[tuple[int, int, bool], dict[str, Any]] = {}
     for split in SPLIT_METHODS:
         for result in finished(out, row.experiment, split):
             random_start = row.experiment.paper == "ricedra" and not result["starting_weights"]
-            runs.setdefault((result["epochs"], random_start), {})[split] = result["accuracy"]
-    for (epochs, random_start), splits in sorted(runs.items()) or [((0, False), {})]:
-        cells = [row.title + ", from random weights" * random_start, str(epochs or "-")]
+            key = (result["side"], result["epochs"], random_start)
+            runs.setdefault(key, {})[split] = result["accuracy"]
+    for (side, epochs, random_start), splits in sorted(runs.items()) or [((0, 0, False), {})]:
+        cells = [
+            row.title + ", from random weights" * random_start,
+            str(epochs or "-"),
+            str(side or "-"),
+        ]
         for test, source in columns:
             if source == "published":
                 cells.append(f"{figure:.2f}" if (figure := row.published.get(test)) else "-")
