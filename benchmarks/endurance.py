@@ -24,7 +24,8 @@ LONGEST_SOAK_SECONDS = 3600
 
 
 def megabytes(server: Server) -> float:
-    return psutil.Process(server.pid).memory_info().rss / 1e6
+    host = psutil.Process(server.pid)
+    return sum(each.memory_info().rss for each in [host, *host.children()]) / 1e6
 
 
 def overload(server: Server, photos: list[Path], clients: int) -> list[object]:

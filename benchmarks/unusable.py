@@ -12,6 +12,7 @@ from benchmarks.harness import encoded, print_markdown
 from riceleaf.models.decision.labels import NOT_RICE
 from riceleaf.models.photo.quality import Flaw
 from riceleaf.service.inference.decoding import DECODING_BUDGET_BYTES, MemoryBudget, decode
+from riceleaf.service.tally import Tally
 from riceleaf.training.data.dataset import chosen_split, read_dataset
 
 Change = Callable[[Image.Image], Image.Image]
@@ -48,7 +49,7 @@ def main() -> None:
     parser.add_argument("manifest", type=Path)
     samples = chosen_split(read_dataset(parser.parse_args().manifest), None)
     files = [sample.path.read_bytes() for sample in samples if sample.label != NOT_RICE]
-    budget, rows = MemoryBudget(DECODING_BUDGET_BYTES), []
+    budget, rows = MemoryBudget(DECODING_BUDGET_BYTES, Tally()), []
     for name, (change, wanted) in CHANGES.items():
         copies = (encoded(change(Image.open(io.BytesIO(file)).convert("RGB"))) for file in files)
         right = sum(decode(copy, 224, False, budget).flaw == wanted for copy in copies)

@@ -38,6 +38,9 @@ class Tally:
     def set(self, name: Count, value: int) -> None:
         self._counts[name][self.row] = value
 
+    def own(self, name: Count) -> int:
+        return int(self._counts[name][self.row])
+
     def total(self, name: Count) -> int:
         return sum(self._counts[name][:])
 

@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from riceleaf.models.errors import RiceleafError
 from riceleaf.models.release import VERSION
-from riceleaf.service.http.middleware import IgnoreLastSlash, Linger, Observe
+from riceleaf.service.http.middleware import IgnoreLastSlash, Linger, Observe, Spread
 from riceleaf.service.http.responses import error_response
 from riceleaf.service.http.routes import inference_protocol, page, predict, status
 from riceleaf.service.http.state import Service
@@ -61,6 +61,8 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(Observe, metrics=service.metrics)
     app.add_middleware(Linger, seconds=min(LINGER_SECONDS, service.settings.upload_seconds))
     app.add_middleware(IgnoreLastSlash)
+    if service.admission.tally.rows > 1:
+        app.add_middleware(Spread, tally=service.admission.tally)
     _complete_openapi(app)
     return app
 

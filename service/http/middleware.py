@@ -11,11 +11,13 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from riceleaf.service.http.metrics import Metrics
+from riceleaf.service.tally import Tally
 
 logger = logging.getLogger("riceleaf")
 
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _POLLED_ROUTES = ("/health/live", "/health/ready", "/metrics")
+_CROWDED, _FEW_PHOTOS = 1.5, 2
 
 
 class Observe:
@@ -60,6 +62,29 @@ class Observe:
         if code := scope.get("riceleaf.error"):
             fields["error"] = code
         logger.info("request", extra={"fields": fields})
+
+
+class Spread:
+    """Sends clients away from a worker that is far busier than the others, once they are answered.
+
+    One worker can accept a whole burst of connections, and keep-alive would hold them there.
+    """
+
+    def __init__(self, app: ASGIApp, tally: Tally) -> None:
+        self._app = app
+        self._tally = tally
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_closing_if_crowded(message: Message) -> None:
+            if message.get("status") == 200 and self._is_crowded():
+                message["headers"] = [*message["headers"], (b"connection", b"close")]
+            await send(message)
+
+        await self._app(scope, receive, send_closing_if_crowded)
+
+    def _is_crowded(self) -> bool:
+        others = self._tally.others("photos")
+        return self._tally.own("photos") > _CROWDED * sum(others) / len(others) + _FEW_PHOTOS
 
 
 class IgnoreLastSlash:

@@ -136,6 +136,19 @@ def test_a_batch_fills_from_both_workers(two, gate):
         assert [each.result().json()["batch_size"] for each in queued] == [2, 2]
 
 
+def test_a_crowded_worker_sends_clients_to_the_others(two, gate):
+    with each_worker(two) as (first, second), ThreadPoolExecutor() as pool:
+        with shut(gate, two, pool):
+            with only(two, 0):
+                crowd = pool.submit(batch, first, *[PHOTO] * 6)
+                with client_for(two.base_url.port) as other:
+                    eventually(lambda: metric(other, "riceleaf_queue_depth") == 7)
+                    assert other.get("/models").headers["connection"] == "close"
+            assert "connection" not in second.get("/models").headers
+        assert crowd.result().is_success
+        assert "connection" not in first.post("/predict", content=PHOTO).headers
+
+
 def test_the_queue_is_one_for_all(two, gate):
     with each_worker(two) as (first, second), ThreadPoolExecutor() as pool:
         with shut(gate, two, pool):
