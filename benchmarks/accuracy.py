@@ -23,7 +23,7 @@ from riceleaf.training.data.dataset import Sample, chosen_split, read_dataset
 from riceleaf.training.evaluate.figures import Evaluation, Outcome, figure_text
 
 # At half scale, this is about the smallest that `Photo` decodes a JPEG to.
-TIGHTEST = (1504, 1128)
+SIZES = {"1.7MP": (1504, 1128), "12MP": LARGE}
 
 
 def over_http(root: Path, names: Iterable[str], samples: list[Sample]) -> dict[str, list[Outcome]]:
@@ -50,7 +50,9 @@ def print_report(name: str, evaluation: Evaluation) -> None:
 
 
 def decide(engine: Engine, photos: list[Pixels]) -> list[Decision]:
-    return [engine.bundle.rule.decide(engine.run([each], alone=True)[0]) for each in photos]
+    with ThreadPoolExecutor(engine.lanes) as lanes:
+        scores = lanes.map(lambda each: engine.run([each], alone=False)[0], photos)
+        return list(map(engine.bundle.rule.decide, scores))
 
 
 def agreement(
@@ -60,7 +62,7 @@ def agreement(
     pair = [list(fast), list(reference)]
     same = np.mean([a.likeliest == b.likeliest for a, b in zip(*pair, strict=True)])
     recalls = [Evaluation(samples, each).figures()["macro_recall"] or 0 for each in pair]
-    return [f"{same:.1%}", f"{100 * (recalls[0] - recalls[1]):+.2f}"]
+    return [f"{same:.2%}", f"{100 * (recalls[0] - recalls[1]):+.2f}"]
 
 
 def both_decodings(samples: list[Sample], size: tuple[int, int]) -> list[list[Pixels]]:
@@ -101,7 +103,12 @@ def main() -> None:
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--models", type=Path, default=SHIPPED)
     parser.add_argument("--plot", type=Path, help="where to write the risk-coverage plot")
-    parser.add_argument("--parity", action="store_true", help="compare with fp32 and full decodes")
+    parser.add_argument(
+        "--parity",
+        nargs="+",
+        choices=["own", *SIZES],
+        help="compare with fp32 from a full decode, at these sizes of photo",
+    )
     arguments = parser.parse_args()
     samples = chosen_split(read_dataset(arguments.manifest), None)
     bundles = {name: Bundle(at) for name, at in folders_by_name([arguments.models]).items()}
@@ -114,21 +121,15 @@ def main() -> None:
         plot({e.bundle: decide(e, photos) for e in engines.values()}, samples, arguments.plot)
     if not arguments.parity:
         return
+    exact = {name: open_engine(b, EngineChoice(precision="fp32")) for name, b in bundles.items()}
     rows = []
-    for name, bundle in bundles.items():
-        reference = decide(open_engine(bundle, EngineChoice("cpu", "torch", "fp32")), photos)
-        figures = agreement(samples, served[name], map(Outcome.of, reference))
-        rows.append([name, f"{engines[name].precision}, fp32 torch", str(len(samples)), *figures])
-    for size in (TIGHTEST, LARGE):
-        scaled, full = both_decodings(samples, size)
+    for size in arguments.parity:
+        scaled, full = both_decodings(samples, SIZES[size]) if size in SIZES else (photos, photos)
         for name, engine in engines.items():
-            exact = open_engine(engine.bundle, EngineChoice(precision="fp32"))
-            wanted = list(map(Outcome.of, decide(exact, full)))
-            for each in (exact, engine):
-                figures = agreement(samples, map(Outcome.of, decide(each, scaled)), wanted)
-                compared = f"scaled in {each.precision}, full in fp32, {size[0]}x{size[1]}"
-                rows.append([name, compared, str(len(samples)), *figures])
-    print_markdown(["model", "compared", "photos", "same top class", "macro recall, points"], rows)
+            fast = map(Outcome.of, decide(engine, scaled)) if size in SIZES else served[name]
+            figures = agreement(samples, fast, map(Outcome.of, decide(exact[name], full)))
+            rows.append([f"{name} in {engine.precision}", size, str(len(samples)), *figures])
+    print_markdown(["model", "size", "photos", "same top class", "macro recall, points"], rows)
 
 
 if __name__ == "__main__":

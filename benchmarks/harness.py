@@ -16,10 +16,11 @@ from typing import NamedTuple
 
 import httpx
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageChops
 
 from riceleaf.models.cores import usable_cores
 from riceleaf.models.files import photo_files
+from riceleaf.models.photo.resizing import bicubic
 from riceleaf.models.scores import reference_pixels
 from riceleaf.models.tables import markdown_table
 
@@ -30,9 +31,9 @@ RICELEAF = [sys.executable, "-m", "riceleaf"]
 
 def enlarged(picture: Image.Image, size: tuple[int, int], seed: int) -> Image.Image:
     """With a sensor's grain, without which a 12 MP JPEG is a tenth of a phone's size."""
-    grain = np.random.default_rng(seed).integers(-6, 7, (size[1], size[0], 1), np.int16)
-    pixels = np.asarray(picture.convert("RGB").resize(size, Image.Resampling.BICUBIC)) + grain
-    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+    grain = np.random.default_rng(seed).integers(0, 13, size[::-1], np.uint8)
+    smooth = bicubic(picture.convert("RGB"), *size)
+    return ImageChops.add(smooth, Image.fromarray(grain).convert("RGB"), offset=-6)
 
 
 def encoded(picture: Image.Image, kind: str = "JPEG") -> bytes:

@@ -26,9 +26,6 @@ class Recipe:
     stage_decay: float = 1  # Each stage learns this much as fast as the next.
     learned_share: float = 1  # Of each starting weight's change, this much is kept in the end.
     teacher: str | None = None  # A bundle whose answers and features the network learns.
-    taught_views: int = (
-        4  # For each photo. They recur, since a teacher can cost more than its student.
-    )
     side: int = 224
     small_share: float = 0  # This much of the run, at its start, sees smaller and faster views.
     most_wrong: float = 0.05  # Of its diagnoses. It sets the threshold.

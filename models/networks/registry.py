@@ -46,20 +46,14 @@ def _timm(name: str, weights: str, **options: bool) -> Architecture:
 _RICEDRA = Architecture(
     ricedra_net, "large", "timm/densenet121.tv_in1k", stages=("conv0", "attention1", "attention2")
 )
-_RICE_VIT = Architecture(
-    rice_vit.rice_vit,
-    "foundation",
-    "timm/vit_small_patch14_dinov2.lvd142m",
-    rice_vit.from_dinov2,
-    stride=rice_vit.PATCH,
-    stages=rice_vit.STAGES,
-)
 ARCHITECTURES = {
-    "rice-vit": _RICE_VIT,
-    "rice-vit-base": replace(
-        _RICE_VIT,
-        build=partial(rice_vit.rice_vit, width=768),
-        starting_weights="timm/vit_base_patch14_dinov2.lvd142m",
+    "rice-vit": Architecture(
+        rice_vit.rice_vit,
+        "foundation",
+        "timm/vit_small_patch14_dinov2.lvd142m",
+        rice_vit.from_dinov2,
+        stride=rice_vit.PATCH,
+        stages=rice_vit.STAGES,
     ),
     "ricedra-net": _RICEDRA,
     "ricedra-net-7x7": replace(

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from riceleaf.models.networks.dense import Network, sequence
 
-PATCH, HEAD_WIDTH, DEPTH = 14, 64, 12
+PATCH, WIDTH, HEADS, DEPTH = 14, 384, 6, 12
 GRID = 16  # Patches a side at 224 px. Other sizes stretch the positions.
 STAGES = ("tokens", *(f"block{index}" for index in range(2, DEPTH + 1)))
 
@@ -24,11 +24,11 @@ def _stretched(positions: Tensor, rows: int) -> Tensor:
 class _Tokens(nn.Module):
     """One summary token, then one for each patch."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.patches = nn.Conv2d(3, width, PATCH, stride=PATCH)
-        self.summary = nn.Parameter(torch.zeros(1, 1, width))
-        self.positions = nn.Parameter(0.02 * torch.randn(1, width, GRID, GRID))
+        self.patches = nn.Conv2d(3, WIDTH, PATCH, stride=PATCH)
+        self.summary = nn.Parameter(torch.zeros(1, 1, WIDTH))
+        self.positions = nn.Parameter(0.02 * torch.randn(1, WIDTH, GRID, GRID))
 
     def forward(self, x: Tensor) -> Tensor:
         patches = self.patches(x)
@@ -38,42 +38,38 @@ class _Tokens(nn.Module):
 
 
 class _Attention(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.qkv = nn.Linear(width, 3 * width)
-        self.proj = nn.Linear(width, width)
+        self.qkv = nn.Linear(WIDTH, 3 * WIDTH)
+        self.proj = nn.Linear(WIDTH, WIDTH)
 
     def forward(self, x: Tensor) -> Tensor:
-        heads = torch.unflatten(self.qkv(x), 2, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
+        heads = torch.unflatten(self.qkv(x), 2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         query, key, value = heads.unbind(0)
         if x.is_cuda or not torch.is_grad_enabled() or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
             mixed = nn.functional.scaled_dot_product_attention(query, key, value)
         else:  # On a CPU, torch's fused kernel makes a training step a third slower.
-            mixed = (query * HEAD_WIDTH**-0.5 @ key.mT).softmax(dim=-1) @ value
+            mixed = (query * (WIDTH // HEADS) ** -0.5 @ key.mT).softmax(dim=-1) @ value
         projected: Tensor = self.proj(mixed.transpose(1, 2).flatten(2))
         return projected
 
 
 class _Scale(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.gamma = nn.Parameter(torch.full((width,), 0.1))
+        self.gamma = nn.Parameter(torch.full((WIDTH,), 0.1))
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.gamma
 
 
 class _Block(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.norm1, self.attn, self.ls1 = (
-            nn.LayerNorm(width, 1e-6),
-            _Attention(width),
-            _Scale(width),
-        )
-        self.norm2, self.ls2 = nn.LayerNorm(width, 1e-6), _Scale(width)
+        self.norm1, self.attn, self.ls1 = nn.LayerNorm(WIDTH, 1e-6), _Attention(), _Scale()
+        self.norm2, self.ls2 = nn.LayerNorm(WIDTH, 1e-6), _Scale()
         self.mlp = sequence(
-            fc1=nn.Linear(width, 4 * width), act=nn.GELU(), fc2=nn.Linear(4 * width, width)
+            fc1=nn.Linear(WIDTH, 4 * WIDTH), act=nn.GELU(), fc2=nn.Linear(4 * WIDTH, WIDTH)
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -88,9 +84,9 @@ class _PatchMap(nn.Module):
     A lesion may cover one patch in a hundred, and a plain mean would drown it.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.interest = nn.Parameter(torch.zeros(width))
+        self.interest = nn.Parameter(torch.zeros(WIDTH))
 
     def forward(self, tokens: Tensor) -> Tensor:
         patches = tokens[:, 1:].float()
@@ -100,11 +96,11 @@ class _PatchMap(nn.Module):
         return torch.unflatten(patches * (count * weights), 1, (rows, rows)).permute(0, 3, 1, 2)
 
 
-def rice_vit(outputs: int, width: int = 384) -> Network:
-    blocks = {f"block{index + 1}": _Block(width) for index in range(DEPTH)}
-    norm = nn.LayerNorm(width, 1e-6)
-    features = sequence(tokens=_Tokens(width), **blocks, norm=norm, attention=_PatchMap(width))
-    network = Network(features, width, outputs)
+def rice_vit(outputs: int) -> Network:
+    blocks = {f"block{index + 1}": _Block() for index in range(DEPTH)}
+    norm = nn.LayerNorm(WIDTH, 1e-6)
+    features = sequence(tokens=_Tokens(), **blocks, norm=norm, attention=_PatchMap())
+    network = Network(features, WIDTH, outputs)
     nn.init.zeros_(network.classifier.weight)  # A random head would first scramble the features.
     return network
 
@@ -121,7 +117,7 @@ def from_dinov2(published: dict[str, Tensor]) -> dict[str, Tensor]:
     rows = math.isqrt(positions.shape[2])
     weights = {
         "tokens.summary": published["cls_token"] + published["pos_embed"][:, :1],
-        "tokens.positions": _stretched(positions.reshape(1, -1, rows, rows), GRID),
+        "tokens.positions": _stretched(positions.reshape(1, WIDTH, rows, rows), GRID),
     }
     for name, tensor in published.items():
         if name.startswith("blocks."):

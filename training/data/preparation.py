@@ -34,7 +34,10 @@ class TrainingPhoto(NamedTuple):
 
 
 def read_pictures(
-    samples: list[Sample], use: Callable[[int, Image.Image], Result], side: int = SURVEY_SIDE
+    samples: list[Sample],
+    use: Callable[[int, Image.Image], Result],
+    side: int = SURVEY_SIDE,
+    purpose: str = "Reading photos",
 ) -> tuple[list[Result], dict[Path, str]]:
     """What `use` makes of each readable photo and its index, and why the others are not."""
 
@@ -45,7 +48,7 @@ def read_pictures(
             return RiceleafError(str(error))  # The original's traceback holds the file's bytes.
         return use(index, picture)
 
-    outcomes = _on_all_cores(read, len(samples), "Reading photos")
+    outcomes = _on_all_cores(read, len(samples), purpose)
     pairs = zip(samples, outcomes, strict=True)
     unreadable = {s.path: str(each) for s, each in pairs if isinstance(each, RiceleafError)}
     return [each for each in outcomes if not isinstance(each, RiceleafError)], unreadable

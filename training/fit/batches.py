@@ -18,6 +18,8 @@ from riceleaf.training.fit.plan import Plan
 from riceleaf.training.fit.processes import Processes
 
 MOST_LOADERS = 16
+# A teacher can cost more than its student, so it sees this many views a photo and they recur.
+TAUGHT_VIEWS_PER_PHOTO = 4
 
 
 class Example(NamedTuple):
@@ -59,17 +61,16 @@ def batches(plan: Plan, processes: Processes, steps: range) -> Iterator[Batch]:
 
 
 def teacher_batches(plan: Plan, processes: Processes) -> Iterator[Tensor]:
-    """Each recurring view once, in order. It is small if the run has small views."""
+    """Each recurring view once, in order, at the teacher's small side."""
     assert plan.teacher
     card, count = plan.teacher.card, _taught_views(plan)
-    small_side = architecture_named(card.architecture).small_side(card.side)
-    examples = _Examples(plan, small_side if plan.recipe.small_share else card.side, count)
+    examples = _Examples(plan, architecture_named(card.architecture).small_side(card.side), count)
     for batch in _loader(examples, range(count), plan, processes):
         yield batch.pixels
 
 
 def _taught_views(plan: Plan) -> int:
-    return len(plan.split("train")) * min(plan.recipe.taught_views, plan.recipe.epochs)
+    return len(plan.split("train")) * min(TAUGHT_VIEWS_PER_PHOTO, plan.recipe.epochs)
 
 
 def _loader(

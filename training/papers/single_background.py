@@ -24,7 +24,9 @@ def write_single_background(samples: list[Sample], out: Path, device: torch.devi
     untested = [sample for sample in samples if sample.split != "test"] or samples
     examples = random.Random(0).sample(untested, min(len(untested), _MOST_EXAMPLES))
     with written_whole(out) as folder:
-        finder = LeafFinder(_read_all(examples, lambda _, picture: picture), device)
+        finder = LeafFinder(
+            _read_all(examples, lambda _, picture: picture, "Reading examples"), device
+        )
 
         def write(index: int, picture: Image.Image) -> None:
             mask = leaf_mask(picture, finder.odds(picture))
@@ -33,7 +35,7 @@ def write_single_background(samples: list[Sample], out: Path, device: torch.devi
                 cut_out.save(folder / f"{index}-{colour}.png", compress_level=1)
 
         distinct = {sample.path: sample for sample in samples}
-        _read_all(list(distinct.values()), write)
+        _read_all(list(distinct.values()), write, "Cutting leaves out")
         numbers = {path: number for number, path in enumerate(distinct)}
         for colour, manifest in MANIFESTS.items():
             with (folder / manifest).open("w", encoding="utf-8", newline="") as file:
@@ -43,8 +45,10 @@ def write_single_background(samples: list[Sample], out: Path, device: torch.devi
                     write_csv_row(file, [name, s.label, s.split, s.group, s.source])
 
 
-def _read_all(samples: list[Sample], use: Callable[[int, Image.Image], Result]) -> list[Result]:
-    results, unreadable = read_pictures(samples, use)
+def _read_all(
+    samples: list[Sample], use: Callable[[int, Image.Image], Result], purpose: str
+) -> list[Result]:
+    results, unreadable = read_pictures(samples, use, purpose=purpose)
     for path, cause in unreadable.items():
         raise RiceleafError(f"{path}: {cause}")
     return results
