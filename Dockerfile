@@ -1,6 +1,6 @@
-# Any Debian-based image with Python 3.11 or newer. CUDA needs no special base: torch's wheels
+# Any Debian-based image with Python 3.14. CUDA needs no special base: torch's wheels
 # carry its libraries, and the NVIDIA container toolkit brings the driver.
-ARG BASE_IMAGE=python:3.11-slim-bookworm
+ARG BASE_IMAGE=python:3.14-slim-trixie
 
 FROM ${BASE_IMAGE} AS build
 # cpu, cuda, or train (which runs on either)

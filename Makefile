@@ -1,9 +1,11 @@
-PYTHON ?= python3
+# Python 3.15 has no wheels of onnxruntime or cykooz.resizer yet.
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 BIN := .venv/bin
 SERVING := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),cuda,base)
 # Type checkers and editors cannot read the package's folder mapping, so they follow these links.
 LINKS := riceleaf/models riceleaf/service riceleaf/training
-LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version $(PYTHON_VERSION) --no-header --no-annotate pyproject.toml
 
 .PHONY: serve test lint install benchmark lock image-without-docker
 
@@ -38,9 +40,10 @@ lock: .venv/dev.installed
 image-without-docker:
 	deploy/build-with-buildah.sh
 
-$(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "riceleaf needs Python 3.11 or newer: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+$(BIN)/pip: .python-version
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' \
+		|| { echo "riceleaf needs Python $(PYTHON_VERSION). Install it, or name it: make PYTHON=/path/to/python"; exit 1; }
+	$(PYTHON) -m venv --clear .venv
 
 .venv/%.installed: requirements/%.txt pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet -r $<

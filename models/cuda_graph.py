@@ -1,14 +1,12 @@
 """GPU work as one CUDA graph. At these sizes, launching each kernel costs more than running it."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
-Result = TypeVar("Result")
 
-
-def captured(
+def captured[Result](
     work: Callable[[], Result], stream: torch.cuda.Stream, pool: Any = None
 ) -> Callable[[], Result]:
     """Does `work` again at each call, on the same tensors and into the same result.

@@ -1,9 +1,7 @@
 """The JSON of an answer, for HTTP, the command line and the library."""
 
 import base64
-from typing import NotRequired
-
-from typing_extensions import TypedDict
+from typing import NotRequired, TypedDict
 
 from riceleaf.models.decision.rule import Decision, Reason, Status
 from riceleaf.models.errors import RiceleafError

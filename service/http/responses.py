@@ -1,13 +1,12 @@
 """JSON responses, and every failure as the contract's error body."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse
-from typing_extensions import TypedDict
 
 from riceleaf.models.errors import RiceleafError
 from riceleaf.service.answers import Problem, problem

@@ -2,12 +2,11 @@
 
 import struct
 from collections.abc import Iterator
-from typing import Any, Literal, NotRequired, get_args
+from typing import Any, Literal, NotRequired, TypedDict, get_args
 
 import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from pydantic_core import to_json
-from typing_extensions import TypedDict
 
 from riceleaf.models.errors import RiceleafError, first_fault
 from riceleaf.service.http.wrappings import check_json_values, from_base64

@@ -5,14 +5,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Generic
 
 import numpy as np
 
 from riceleaf.models.photo.decoding import Pixels
 from riceleaf.models.scores import Scores
 from riceleaf.service.errors import EngineFailure
-from riceleaf.service.inference.engines.base import AnyModel, Engine, self_check, timed_run
+from riceleaf.service.inference.engines.base import Engine, Model, self_check, timed_run
 
 logger = logging.getLogger("riceleaf")
 
@@ -26,7 +25,7 @@ class Scored:
 
 
 @dataclass(frozen=True, eq=False)
-class Job(Generic[AnyModel]):
+class Job[AnyModel: Model]:
     engine: AnyModel
     pixels: Pixels
     outcome: Future[Scored]  # Cancelling it drops the job.

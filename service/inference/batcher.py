@@ -11,13 +11,12 @@ from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from riceleaf.models.errors import RiceleafError
 from riceleaf.service.inference.batch_runner import Job
 from riceleaf.service.inference.engines.base import Engine
 
-Result = TypeVar("Result")
 Work = Callable[[], None]
 
 # How long a decoded photo gives way to the decoding of others.
@@ -47,7 +46,7 @@ class Batcher:
         for thread in self._threads:
             thread.start()
 
-    def submit(self, work: Callable[[], Result]) -> Future[Result]:
+    def submit[Result](self, work: Callable[[], Result]) -> Future[Result]:
         """Runs work on one photo, such as decoding it, unless the future is cancelled first."""
         future: Future[Result] = Future()
         with self._changed:
@@ -134,7 +133,7 @@ def _can_grow(engine: Engine, size: int, since: float) -> bool:
     return size < engine.batch_sizes[-1] and time.perf_counter() - since < PATIENCE_SECONDS
 
 
-def _fulfil(future: Future[Result], work: Callable[[], Result]) -> None:
+def _fulfil[Result](future: Future[Result], work: Callable[[], Result]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(work())

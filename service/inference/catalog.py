@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Generic
 
 from riceleaf.models.bundle import Bundle, stamp
 from riceleaf.models.errors import BundleError
@@ -13,12 +12,12 @@ from riceleaf.models.shelf import bundle_folders, by_precedence, folders_by_name
 from riceleaf.service.choices import EngineChoice
 from riceleaf.service.errors import UnknownModel
 from riceleaf.service.inference.engines import open_engine
-from riceleaf.service.inference.engines.base import AnyModel, Engine, warm_up
+from riceleaf.service.inference.engines.base import Engine, Model, warm_up
 
 logger = logging.getLogger("riceleaf")
 
 
-class Served(Generic[AnyModel]):
+class Served[AnyModel: Model]:
     """The models by name, the default first."""
 
     engines: dict[str, AnyModel]  # Replaced whole, never changed, so it is read without a lock.

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from riceleaf.service.inference.batcher import Batcher
 from riceleaf.service.inference.decoding import DECODING_BUDGET_BYTES, Decoded, MemoryBudget, decode
 from riceleaf.service.inference.engines.base import Engine, Model
 from riceleaf.service.tally import Tally
-
-Result = TypeVar("Result")
 
 _UNPACKING_COPIES = 3
 
@@ -115,7 +113,7 @@ class Pipeline:
             card, decoded.pixels, scores, decision, scored.batch_size, seconds, heated, plain
         )
 
-    async def unpack(self, work: Callable[[], Result], size: int) -> Result:
+    async def unpack[Result](self, work: Callable[[], Result], size: int) -> Result:
         """Runs `work` on a body of `size` bytes off the event loop, within the decoding budget."""
 
         def within_budget() -> Result:
@@ -124,7 +122,7 @@ class Pipeline:
 
         return await self._off_the_loop(within_budget)
 
-    async def _off_the_loop(self, work: Callable[[], Result]) -> Result:
+    async def _off_the_loop[Result](self, work: Callable[[], Result]) -> Result:
         return await asyncio.wrap_future(self._batcher.submit(work))
 
     def close(self) -> None:

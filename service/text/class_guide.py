@@ -2,9 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import cast
-
-from typing_extensions import TypedDict
+from typing import TypedDict, cast
 
 from riceleaf.models.guide import ClassGuide
 from riceleaf.service.text.texts import ENGLISH, texts

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from PIL import Image
 from tqdm import tqdm
@@ -17,8 +17,6 @@ from riceleaf.training.augment.framing import is_on_sheet
 from riceleaf.training.data.dataset import Sample
 from riceleaf.training.data.fingerprints import fingerprint
 from riceleaf.training.data.scenes import find_scenes, landmarks
-
-Result = TypeVar("Result")
 
 # Enough to tell scenes apart, and small enough to decode in under a millisecond.
 SURVEY_SIDE = 320
@@ -33,7 +31,7 @@ class TrainingPhoto(NamedTuple):
     fingerprint: bytes
 
 
-def read_pictures(
+def read_pictures[Result](
     samples: list[Sample],
     use: Callable[[int, Image.Image], Result],
     side: int = SURVEY_SIDE,
@@ -54,7 +52,7 @@ def read_pictures(
     return [each for each in outcomes if not isinstance(each, RiceleafError)], unreadable
 
 
-def _on_all_cores(work: Callable[[int], Result], count: int, purpose: str) -> list[Result]:
+def _on_all_cores[Result](work: Callable[[int], Result], count: int, purpose: str) -> list[Result]:
     with ThreadPoolExecutor(usable_cores()) as threads:
         return list(tqdm(threads.map(work, range(count)), purpose, count, unit="photo"))
 

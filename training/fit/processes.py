@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed, nn
@@ -13,8 +13,6 @@ from torch import distributed, nn
 from riceleaf.models.cores import usable_cores
 from riceleaf.models.gpu import usable_device
 from riceleaf.models.memory import keep_freed_memory
-
-Result = TypeVar("Result")
 
 # The others wait while the first process reads every photo.
 _PATIENCE = timedelta(hours=12)
@@ -31,7 +29,7 @@ class Processes:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def from_leader(self, work: Callable[[], Result]) -> Result:
+    def from_leader[Result](self, work: Callable[[], Result]) -> Result:
         """The first process does the work, and all get its result."""
         box: list[Any] = [work() if self.leads else None]
         if self.count > 1:

@@ -11,7 +11,7 @@ from riceleaf.models.errors import RiceleafError
 from riceleaf.models.files import written_whole
 from riceleaf.models.tables import write_csv_row
 from riceleaf.training.data.dataset import Sample
-from riceleaf.training.data.preparation import Result, read_pictures
+from riceleaf.training.data.preparation import read_pictures
 from riceleaf.training.papers.leaf_finder import LeafFinder, leaf_mask
 
 # The paper does not say which colour it used.
@@ -45,7 +45,7 @@ def write_single_background(samples: list[Sample], out: Path, device: torch.devi
                     write_csv_row(file, [name, s.label, s.split, s.group, s.source])
 
 
-def _read_all(
+def _read_all[Result](
     samples: list[Sample], use: Callable[[int, Image.Image], Result], purpose: str
 ) -> list[Result]:
     results, unreadable = read_pictures(samples, use, purpose=purpose)

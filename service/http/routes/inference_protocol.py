@@ -4,10 +4,9 @@ import json
 import math
 from functools import partial
 from itertools import islice
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 from fastapi import APIRouter, Request, Response
-from typing_extensions import TypedDict
 
 from riceleaf.models.errors import RiceleafError
 from riceleaf.models.release import VERSION

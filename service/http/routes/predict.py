@@ -3,11 +3,10 @@
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, NotRequired
+from typing import Any, NotRequired, TypedDict
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
-from typing_extensions import TypedDict
 
 from riceleaf.models.decision.combining import combine
 from riceleaf.models.errors import RiceleafError

@@ -1,11 +1,10 @@
 """What the service holds and how it is doing."""
 
 import asyncio
-from typing import Literal
+from typing import Literal, TypedDict
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from typing_extensions import TypedDict
 
 from riceleaf.service.errors import EngineFailure
 from riceleaf.service.http.language import LANG_PARAMETER, language_headers, language_of

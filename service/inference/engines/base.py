@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -17,10 +17,7 @@ from riceleaf.service.errors import EngineFailure
 REFERENCE_TOLERANCE = 0.3
 
 
-Results = TypeVar("Results", covariant=True)
-
-
-class Runs(Protocol[Results]):
+class Runs[Results](Protocol):
     def run(self, photos: Sequence[Pixels], alone: bool) -> Results:
         """Returns once the results are in host memory. `alone` lets one photo use every core."""
         ...
@@ -35,9 +32,6 @@ class Model(Protocol):
     precision: str
 
 
-AnyModel = TypeVar("AnyModel", bound=Model)
-
-
 class Engine(Model, Runs[list[Scores]], Protocol):
     lanes: int  # How many batches it runs side by side.
     batch_sizes: tuple[int, ...]
@@ -47,7 +41,7 @@ class Engine(Model, Runs[list[Scores]], Protocol):
         ...
 
 
-def timed_run(
+def timed_run[Results](
     engine: Runs[Results], photos: Sequence[Pixels], alone: bool
 ) -> tuple[Results, float]:
     """The one timer behind `latency_ms.inference`, its histogram and `riceleaf benchmark`."""
