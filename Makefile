@@ -12,8 +12,9 @@ LOCK := $(BIN)/uv pip compile --quiet --universal --python-version $(PYTHON_VERS
 serve: .venv/$(SERVING).installed
 	$(BIN)/riceleaf serve $(ARGS)
 
+# Spinning threads would take the cores from the other half of the tests.
 test: .venv/dev.installed
-	$(BIN)/pytest $(ARGS)
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -45,7 +46,10 @@ $(BIN)/pip: .python-version
 		|| { echo "riceleaf needs Python $(PYTHON_VERSION). Install it, or name it: make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv --clear .venv
 
+# Few of its modules are ever imported.
+.venv/dev.installed: PIP_FLAGS := --no-compile
+
 .venv/%.installed: requirements/%.txt pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet -r $<
+	$(BIN)/pip install --quiet $(PIP_FLAGS) -r $<
 	$(BIN)/pip install --quiet --no-deps --editable .
 	@touch $@

@@ -93,7 +93,7 @@ def test_nginx_spools_no_photo(client, tmp_path):
 
 def test_nginx_takes_a_503_to_the_other_replica(client, tmp_path):
     with serving_here(models=SMALL) as full:
-        full.service.admission.photos = 10**6
+        full.service.admission.tally.add("photos", 10**6)
         with behind_nginx(tmp_path, [full.base_url.port, client.base_url.port]) as proxy:
             photo = PHOTO.ljust(3_000_000)
             assert {proxy.post("/predict", content=photo).status_code for _ in range(6)} == {200}

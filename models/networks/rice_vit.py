@@ -46,7 +46,7 @@ class _Attention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         heads = torch.unflatten(self.qkv(x), 2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         query, key, value = heads.unbind(0)
-        if x.is_cuda or not torch.is_grad_enabled() or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+        if x.is_cuda or not torch.is_grad_enabled():
             mixed = nn.functional.scaled_dot_product_attention(query, key, value)
         else:  # On a CPU, torch's fused kernel makes a training step a third slower.
             mixed = (query * (WIDTH // HEADS) ** -0.5 @ key.mT).softmax(dim=-1) @ value

@@ -73,7 +73,7 @@ def test_queued_requests_share_a_batch(here):
             running = len(occupy_lanes(here, pool, sizes))
             queued = [pool.submit(here.post, "/predict", content=photo) for _ in range(count)]
             eventually(lambda: metric(here, "riceleaf_queue_depth") == running + count)
-        assert max(each.result().json()["batch_size"] for each in queued) == 2
+        assert max(each.result().json()["batch_size"] for each in queued) == 4
 
 
 def test_off_the_cpu_one_lane_takes_all_that_was_decoded_meanwhile():

@@ -3,13 +3,13 @@
 import gzip
 import json
 import tempfile
-import warnings
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 import torch
+from torch.export import Dim
 
 from riceleaf.models.bundle import GRAPH, GRAPH_WEIGHTS
 from riceleaf.models.errors import RiceleafError
@@ -22,17 +22,24 @@ _WIDENED = "/widened"
 
 
 def traced(network: Network, side: int) -> Any:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "`torch.jit")  # OpenVINO's converter traces with it.
-        warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)  # type: ignore[attr-defined]
-        graph = openvino.convert_model(
-            network,
-            example_input=torch.zeros(2, side, side, 3, dtype=torch.uint8),
-            input=[([-1, side, side, 3], openvino.Type.u8)],
-        )
+    example = torch.zeros(2, side, side, 3, dtype=torch.uint8)
+    with torch.no_grad():
+        program = torch.export.export(network, (example,), dynamic_shapes=[{0: Dim.DYNAMIC}])
+    graph = openvino.convert_model(
+        program,
+        input=[([-1, side, side, 3], openvino.Type.u8)],
+        extension=openvino.frontend.ConversionExtension("riceleaf.to_8_bits.default", _rounding),
+    )
     for output, name in zip(graph.outputs, ("logits", "features", "maps"), strict=True):
         output.get_tensor().set_names({name})
     return graph
+
+
+def _rounding(to_8_bits: Any) -> list[Any]:
+    lowest = int(to_8_bits.get_values_from_const_input(1))
+    low, high = np.array([lowest, lowest + 255], np.float32)
+    node = openvino.opset13.fake_quantize(to_8_bits.get_input(0), low, high, low, high, 256)
+    return [node.output(0)]
 
 
 def replace_constants(graph: Any, old: Floats, new: Floats) -> None:

@@ -6,6 +6,15 @@ from torch import Tensor, nn
 from riceleaf.models.networks.dense import Network
 
 
+@torch.library.custom_op("riceleaf::to_8_bits", mutates_args=())
+def to_8_bits(x: Tensor, lowest: int) -> Tensor:
+    """The nearest of 256 integers. It is one operation, so that the graph can find it."""
+    return x.round().clamp_(lowest, lowest + 255)
+
+
+to_8_bits.register_fake(lambda x, lowest: torch.empty_like(x))
+
+
 class Int8Conv(nn.Module):
     """Its input is counted in steps from 0 to 255, and its weights are `levels` times `scales`."""
 
@@ -15,7 +24,7 @@ class Int8Conv(nn.Module):
         self.levels, self.scales = nn.Buffer(levels), nn.Buffer(scales)
 
     def forward(self, x: Tensor) -> Tensor:
-        integers = torch.fake_quantize_per_tensor_affine(x, 1.0, 0, 0, 255)
+        integers = to_8_bits(x, 0)
         weight = self.levels.float() * self.scales
         return nn.functional.conv2d(integers, weight, None, self.stride, self.padding)
 
@@ -33,7 +42,7 @@ class Int8Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         counted = x * self.gain + self.offset
-        integers = torch.fake_quantize_per_tensor_affine(counted, 1.0, 128, 0, 255)
+        integers = to_8_bits(counted, -128)
         return nn.functional.linear(integers, self.levels.float() * self.scales, self.bias)
 
 

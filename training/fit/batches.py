@@ -1,5 +1,6 @@
 """The views that each step trains on."""
 
+import multiprocessing
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -80,6 +81,7 @@ def _loader(
     # On a CPU the network needs the cores more than the augmentation does.
     loaders = min(MOST_LOADERS, processes.cores - 1 if on_gpu else (processes.cores + 2) // 4)
     size = plan.recipe.batch_size
+    multiprocessing.set_forkserver_preload([__name__])  # Or each loader would import its own torch.
     for arrays in DataLoader(
         examples, size, sampler=indices, num_workers=loaders, collate_fn=_stacked
     ):

@@ -48,7 +48,7 @@ class LeafFinder:
         guess = np.stack([_rough_guess(picture).ravel() for picture in examples])
         low, high = np.quantile(guess, (0.25, 0.65))
         clear = (guess < low) | (guess > high)
-        probe = LogisticRegression(C=3 / clear.sum(), class_weight="balanced")
+        probe = LogisticRegression(alpha=clear.sum() / 3, class_weight="balanced")
         self._probe = probe.fit((features - self._usual)[clear], guess[clear] > high)
 
     def odds(self, picture: Image.Image) -> Field:
