@@ -81,12 +81,12 @@ def export_onnx(name: str, path: Path) -> None:
 
     bundle = Bundle(SHIPPED / name)
     example = torch.zeros(2, bundle.card.side, bundle.card.side, 3, dtype=torch.uint8)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
             load_network(bundle),
             (example,),
             path,
             input_names=["pixels"],
-            dynamic_axes={"pixels": {0: "batch"}},
-            dynamo=False,
+            dynamic_shapes=[{0: "batch"}],
+            verbose=False,
         )
