@@ -43,7 +43,9 @@ def run(arguments: Namespace) -> int:
             if not chosen or processes.from_leader(done):
                 continue
             if paper not in read:
-                reading = partial(PaperData, sources[paper], Path(copies) / paper, out)
+                reading = partial(
+                    PaperData, sources[paper], Path(copies) / paper, out, processes.device
+                )
                 read[paper] = processes.from_leader(reading)
             print(f"{name}, {budget.epochs} epochs at {budget.side} px", file=sys.stderr)
             run_experiment(experiment, split, budget, read[paper], out, processes)

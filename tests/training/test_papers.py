@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from riceleaf.cli import main
 from riceleaf.models.errors import RiceleafError
 from riceleaf.training.data.dataset import read_dataset
-from riceleaf.training.papers import leaf_finder, results
+from riceleaf.training.papers import leaf_finder, results, single_background
 from riceleaf.training.papers.experiments import EXPERIMENTS, Experiment
 
 CPU = torch.device("cpu")
@@ -58,13 +58,22 @@ def test_results_stand_beside_the_papers_and_are_not_run_twice(own_photos, tmp_p
 
 @pytest.mark.usefixtures("tiny_recipes")
 def test_only_training_photos_are_swapped_for_their_cut_outs(own_photos, tmp_path):
-    data = results.PaperData(own_photos, tmp_path / "copies", tmp_path)
-    pairs = list(zip(data.photos["paper"], data.with_cut_outs("paper", CPU), strict=True))
+    data = results.PaperData(own_photos, tmp_path / "copies", tmp_path, CPU)
+    pairs = list(zip(data.photos["paper"], data.with_cut_outs("paper"), strict=True))
     assert all(replace(new.sample, path=old.sample.path) == old.sample for old, new in pairs)
     swapped = [old.sample.split for old, new in pairs if old.sample.path != new.sample.path]
     assert swapped == ["train"] * math.ceil(
-        sum(old.sample.split == "train" for old, _ in pairs) / 2
+        sum(old.sample.split == "train" for old, _ in pairs) / 8
     )
+    assert len(list(tmp_path.glob("cut-outs-*/*-black.png"))) == len(swapped)
+
+
+@pytest.mark.usefixtures("tiny_recipes")
+def test_a_cut_out_is_made_once(own_photos, tmp_path, monkeypatch):
+    samples = read_dataset(own_photos)
+    first = single_background.CutOuts(samples, tmp_path, CPU).of(samples[3:5], "black")
+    monkeypatch.setattr(single_background, "LeafFinder", lambda *_: pytest.fail("it began again"))
+    assert single_background.CutOuts(samples, tmp_path, CPU).of(samples[4:5], "black") == first[1:]
 
 
 def on_soil(seed):

@@ -20,7 +20,7 @@ class Experiment:
     architecture: str
     optimizer: str
     learning_rate: float
-    sees_cut_outs: bool = False  # Every other training photo has its background removed.
+    sees_cut_outs: bool = False  # Some training photos have their background removed.
 
     def name(self, split: str) -> str:
         network = self.architecture + "-with-cut-outs" * self.sees_cut_outs

@@ -30,15 +30,16 @@ from riceleaf.training.fit.pretrained import download
 from riceleaf.training.fit.processes import Processes
 from riceleaf.training.fit.scoring import score
 from riceleaf.training.papers.experiments import Budget, Experiment
-from riceleaf.training.papers.single_background import MANIFESTS, write_single_background
+from riceleaf.training.papers.single_background import CutOuts
 
 _COLOURS = {"SBG": "black", "SBG on white": "white"}
+_PHOTOS_PER_CUT_OUT = 8
 
 
 class PaperData:
     """One paper's photos, split as it splits them and by scene."""
 
-    def __init__(self, data: Path, copies: Path, out: Path) -> None:
+    def __init__(self, data: Path, copies: Path, out: Path, device: torch.device) -> None:
         photos = with_scenes(prepare(read_dataset(data), copies, skip_unreadable=False))
         # With no split stated, photos are drawn one by one, as the papers drew them.
         singles = [replace(photo.sample, group=str(n)) for n, photo in enumerate(photos)]
@@ -55,28 +56,21 @@ class PaperData:
             ]
             for name, each in splits.items()
         }
-        self._copies, self._out = copies, out
+        self._copies = copies
+        as_published = self.photos["paper"]
+        folder = out / f"cut-outs-{data_hash(as_published)[:8]}"
+        self._cut_outs = CutOuts([photo.sample for photo in as_published], folder, device)
 
-    def on_one_colour(self, split: str, colour: str, device: torch.device) -> list[Sample]:
-        """Every photo's cut-out, in their order."""
-        photos = self.photos["paper"]
-        folder = self._out / f"cut-outs-{data_hash(photos)[:8]}"
-        if not folder.exists():
-            write_single_background([photo.sample for photo in photos], folder, device)
-        pairs = zip(self.photos[split], read_dataset(folder / MANIFESTS[colour]), strict=True)
-        return [replace(photo.sample, path=cut_out.path) for photo, cut_out in pairs]
+    def test_set(self, name: str, split: str) -> list[Sample]:
+        samples = [photo.sample for photo in self.photos[split] if photo.sample.split == "test"]
+        return self._cut_outs.of(samples, _COLOURS[name]) if name in _COLOURS else samples
 
-    def test_set(self, name: str, split: str, device: torch.device) -> list[Sample]:
-        samples = [photo.sample for photo in self.photos[split]]
-        if name in _COLOURS:
-            samples = self.on_one_colour(split, _COLOURS[name], device)
-        return [sample for sample in samples if sample.split == "test"]
-
-    def with_cut_outs(self, split: str, device: torch.device) -> list[TrainingPhoto]:
+    def with_cut_outs(self, split: str) -> list[TrainingPhoto]:
         photos = list(self.photos[split])
-        cut_outs = self.on_one_colour(split, "black", device)
-        chosen = [n for n, sample in enumerate(cut_outs) if sample.split == "train"][::2]
-        copies = prepare([cut_outs[n] for n in chosen], self._copies / split, skip_unreadable=False)
+        training = [n for n, photo in enumerate(photos) if photo.sample.split == "train"]
+        chosen = training[::_PHOTOS_PER_CUT_OUT]
+        cut_outs = self._cut_outs.of([photos[n].sample for n in chosen], "black")
+        copies = prepare(cut_outs, self._copies / split, skip_unreadable=False)
         for index, copy in zip(chosen, copies, strict=True):
             photos[index] = copy
         return photos
@@ -101,9 +95,9 @@ def run_experiment(
     out: Path,
     processes: Processes,
 ) -> None:
-    photos, device = data.photos[split], processes.device
+    photos = data.photos[split]
     if experiment.sees_cut_outs:
-        photos = processes.from_leader(lambda: data.with_cut_outs(split, device))
+        photos = processes.from_leader(lambda: data.with_cut_outs(split))
     recipe = replace(experiment.recipe(), epochs=budget.epochs, side=budget.side)
     if not processes.from_leader(lambda: _can_be_downloaded(recipe.starting_weights)):
         recipe = replace(recipe, starting_weights=None)
@@ -113,7 +107,7 @@ def run_experiment(
     network, history = fit(plan, processes, Checkpoint(work, plan.identity(processes.count)))
     if not processes.leads:
         return
-    tests = {name: data.test_set(name, split, device) for name in experiment.tests()}
+    tests = {name: data.test_set(name, split) for name in experiment.tests()}
     figures = {
         **budget._asdict(),
         "starting_weights": recipe.starting_weights,

@@ -2,6 +2,8 @@
 
 import random
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -19,30 +21,54 @@ MANIFESTS = {"black": "manifest.csv", "white": "manifest-white.csv"}
 _MOST_EXAMPLES = 120
 
 
+class CutOuts:
+    """A folder of these photos on each colour. Each is cut out when first asked for, and kept."""
+
+    def __init__(self, samples: list[Sample], folder: Path, device: torch.device) -> None:
+        self._samples, self._folder, self._device = samples, folder, device
+        paths = dict.fromkeys(sample.path for sample in samples)
+        self._numbers = {path: number for number, path in enumerate(paths)}
+
+    def of(self, samples: list[Sample], colour: str) -> list[Sample]:
+        if missing := list(
+            {s.path: s for s in samples if not self._file(s, colour).exists()}.values()
+        ):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            finder = self._finder
+
+            def write(index: int, picture: Image.Image) -> None:
+                self._write(missing[index], picture, leaf_mask(picture, finder.odds(picture)))
+
+            _read_all(missing, write, "Cutting leaves out")
+        return [replace(sample, path=self._file(sample, colour)) for sample in samples]
+
+    @cached_property
+    def _finder(self) -> LeafFinder:
+        untested = [sample for sample in self._samples if sample.split != "test"] or self._samples
+        examples = random.Random(0).sample(untested, min(len(untested), _MOST_EXAMPLES))
+        pictures = _read_all(examples, lambda _, picture: picture, "Reading examples")
+        return LeafFinder(pictures, self._device)
+
+    def _file(self, sample: Sample, colour: str) -> Path:
+        return self._folder / f"{self._numbers[sample.path]}-{colour}.png"
+
+    def _write(self, sample: Sample, picture: Image.Image, mask: Image.Image) -> None:
+        for colour in MANIFESTS:
+            cut_out = Image.composite(picture, Image.new("RGB", picture.size, colour), mask)
+            unfinished = (file := self._file(sample, colour)).with_suffix(".new")
+            cut_out.save(unfinished, "PNG", compress_level=1)
+            unfinished.replace(file)
+
+
 def write_single_background(samples: list[Sample], out: Path, device: torch.device) -> None:
     """Writes the photos, and for each colour a manifest that keeps their labels and groups."""
-    untested = [sample for sample in samples if sample.split != "test"] or samples
-    examples = random.Random(0).sample(untested, min(len(untested), _MOST_EXAMPLES))
     with written_whole(out) as folder:
-        finder = LeafFinder(
-            _read_all(examples, lambda _, picture: picture, "Reading examples"), device
-        )
-
-        def write(index: int, picture: Image.Image) -> None:
-            mask = leaf_mask(picture, finder.odds(picture))
-            for colour in MANIFESTS:
-                cut_out = Image.composite(picture, Image.new("RGB", picture.size, colour), mask)
-                cut_out.save(folder / f"{index}-{colour}.png", compress_level=1)
-
-        distinct = {sample.path: sample for sample in samples}
-        _read_all(list(distinct.values()), write, "Cutting leaves out")
-        numbers = {path: number for number, path in enumerate(distinct)}
+        cut_outs = CutOuts(samples, folder, device)
         for colour, manifest in MANIFESTS.items():
             with (folder / manifest).open("w", encoding="utf-8", newline="") as file:
                 write_csv_row(file, ["path", "label", "split", "group", "source"])
-                for s in samples:
-                    name = f"{numbers[s.path]}-{colour}.png"
-                    write_csv_row(file, [name, s.label, s.split, s.group, s.source])
+                for s in cut_outs.of(samples, colour):
+                    write_csv_row(file, [s.path.name, s.label, s.split, s.group, s.source])
 
 
 def _read_all[Result](
