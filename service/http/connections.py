@@ -48,7 +48,7 @@ class Connection(HttpToolsProtocol):
         self._stop_waiting()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._unset_keepalive_if_required()
         if self in self._idle:
             self._expect_headers()
@@ -79,7 +79,7 @@ class Connection(HttpToolsProtocol):
     def _should_upgrade(self) -> bool:
         return True  # So uvicorn leaves such a request alone, and `_feed` reads it again.
 
-    def _feed(self, data: bytes) -> bytes:
+    def _feed(self, data: bytes | memoryview) -> bytes:
         """Returns what is left to read.
 
         The parser takes whatever follows an offer to upgrade, such as Java's and curl's h2c, for

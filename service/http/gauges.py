@@ -47,7 +47,8 @@ class Gauges(Collector):
                 value += sum(each[name].samples[0].value for each in workers if name in each)
             if name.endswith("cpu_seconds") and workers:
                 value += _seconds_of_ended_children(self._tally.host)
-            family.samples = [sample._replace(value=value)]
+            # Summed in another order it could fall by a last digit, which reads as a restart.
+            family.samples = [sample._replace(value=round(value, 3))]
             yield family
 
 

@@ -94,7 +94,7 @@ def _with_fewest_candidates(
         rule = adjusted(rule, candidate_threshold=threshold)
         pairs = zip(labels, decisions, strict=True)
         held = np.array([label in rule.candidates(d.chances, d.reason) for label, d in pairs])
-        shown = [wilson(held[each].mean(), each.sum()).low for each in sets if each.any()]
+        shown = [wilson(held[each].mean(), int(each.sum())).low for each in sets if each.any()]
         if min(shown) >= CANDIDATES_HOLD_TRUTH:
             break
     return rule

@@ -78,7 +78,7 @@ def leaf_mask(picture: Image.Image, odds: Field) -> Image.Image:
     # A lesion is not leaf-coloured. So a gap is leaf, unless it holds sure background and is
     # large or open to the frame's edge.
     _, gaps = cv2.connectedComponents(255 - kept, connectivity=4)
-    large = np.flatnonzero(np.bincount(gaps.ravel()) > _LARGEST_LESION * gaps.size)
+    large = np.flatnonzero(np.bincount(gaps.astype(int).ravel()) > _LARGEST_LESION * gaps.size)
     large_or_open = np.concatenate([large, gaps[0], gaps[-1], gaps[:, 0], gaps[:, -1]])
     kept[~np.isin(gaps, np.intersect1d(large_or_open, gaps[levels == 0]))] = 255
     return Image.fromarray(kept).resize(picture.size, Image.Resampling.BICUBIC)
