@@ -16,10 +16,10 @@ finish() {
 }
 trap finish EXIT
 
-# Forky is the Debian whose own Python is 3.14.
+# Forky is the Debian whose own Python is 3.14. An older debootstrap knows it only as sid.
 if ! buildah inspect --type image riceleaf-base >/dev/null 2>&1; then
     debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates \
-        forky "$work/root" ${MIRROR:+"$MIRROR"}
+        forky "$work/root" "${MIRROR:-}" sid
     rm -rf "$work"/root/var/cache/apt/archives/*.deb "$work"/root/var/lib/apt/lists/* \
         "$work"/root/usr/share/{doc,locale,man}
     base=$(buildah from scratch)
