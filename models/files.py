@@ -57,17 +57,26 @@ def written_whole(folder: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def replaced_whole(file: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
-    """A text file to write, which becomes `file` only if nothing fails."""
+def staged(file: Path) -> Iterator[Path]:
+    """A place to write, which becomes `file` only if nothing fails."""
     staging = file.with_name(f".{file.name}.new")
     try:
-        with staging.open("w", encoding=encoding, errors="replace", newline="") as out:
-            yield out
-            out.flush()
-            os.fsync(out.fileno())
+        yield staging
         staging.replace(file)
     finally:
         staging.unlink(missing_ok=True)
+
+
+@contextmanager
+def replaced_whole(file: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """A staged text file, which is on the disk before it replaces `file`."""
+    with (
+        staged(file) as staging,
+        staging.open("w", encoding=encoding, errors="replace", newline="") as out,
+    ):
+        yield out
+        out.flush()
+        os.fsync(out.fileno())
 
 
 def photo_files(folder: Path, skipped: frozenset[Path] = frozenset()) -> Iterator[Path]:

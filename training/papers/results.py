@@ -12,6 +12,7 @@ import torch
 
 from riceleaf.models.bundle import sha256
 from riceleaf.models.errors import RiceleafError
+from riceleaf.models.files import replaced_whole
 from riceleaf.models.networks.dense import Network
 from riceleaf.training.data.dataset import Sample, output_labels, read_dataset
 from riceleaf.training.data.preparation import (
@@ -115,8 +116,8 @@ def run_experiment(
         "data_sha256": data_hash(photos),
         "history": [epoch.model_dump() for epoch in history],
     }
-    (work / result.name).write_text(json.dumps(figures, indent=1))
-    (work / result.name).replace(result)
+    with replaced_whole(result) as file:
+        json.dump(figures, file, indent=1)
     shutil.rmtree(work)
 
 

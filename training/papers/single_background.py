@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from riceleaf.models.errors import RiceleafError
-from riceleaf.models.files import written_whole
+from riceleaf.models.files import staged, written_whole
 from riceleaf.models.tables import write_csv_row
 from riceleaf.training.data.dataset import Sample
 from riceleaf.training.data.preparation import read_pictures
@@ -30,9 +30,8 @@ class CutOuts:
         self._numbers = {path: number for number, path in enumerate(paths)}
 
     def of(self, samples: list[Sample], colour: str) -> list[Sample]:
-        if missing := list(
-            {s.path: s for s in samples if not self._file(s, colour).exists()}.values()
-        ):
+        distinct = {sample.path: sample for sample in samples}.values()
+        if missing := [sample for sample in distinct if not self._file(sample, colour).exists()]:
             self._folder.mkdir(parents=True, exist_ok=True)
             finder = self._finder
 
@@ -55,9 +54,8 @@ class CutOuts:
     def _write(self, sample: Sample, picture: Image.Image, mask: Image.Image) -> None:
         for colour in MANIFESTS:
             cut_out = Image.composite(picture, Image.new("RGB", picture.size, colour), mask)
-            unfinished = (file := self._file(sample, colour)).with_suffix(".new")
-            cut_out.save(unfinished, "PNG", compress_level=1)
-            unfinished.replace(file)
+            with staged(self._file(sample, colour)) as staging:
+                cut_out.save(staging, "PNG", compress_level=1)
 
 
 def write_single_background(samples: list[Sample], out: Path, device: torch.device) -> None:
