@@ -280,7 +280,7 @@ def test_a_full_disk_gets_a_message_and_keeps_the_last_checkpoint(tmp_path):
     checkpoint.save({"epoch": 1})
     if not Path("/dev/full").exists():
         pytest.skip("there is no /dev/full")
-    (tmp_path / "checkpoint.tmp").symlink_to("/dev/full")
+    (tmp_path / ".checkpoint.pt.new").symlink_to("/dev/full")
     with pytest.raises(RiceleafError, match="No space left"):
         checkpoint.save({"epoch": 2})
     assert checkpoint.load() == {"epoch": 1}

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from riceleaf.models.errors import RiceleafError
+from riceleaf.models.files import staged
 
 
 class Checkpoint:
@@ -28,21 +29,19 @@ class Checkpoint:
         return saved
 
     def save(self, state: dict[str, Any]) -> None:
-        unfinished = self._path.with_suffix(".tmp")
-        unfinished.parent.mkdir(parents=True, exist_ok=True)
+        self._path.parent.mkdir(parents=True, exist_ok=True)
         saved = (
             io.BytesIO()
         )  # torch's own writer hides the cause of a failure, such as a full disk.
         torch.save({**state, "identity": self._identity}, saved)
         try:
-            unfinished.write_bytes(saved.getbuffer())
+            with staged(self._path) as staging:
+                staging.write_bytes(saved.getbuffer())
         except OSError as error:
-            unfinished.unlink(missing_ok=True)
             raise RiceleafError(
-                f"The run cannot be saved in {unfinished.parent}: {error.strerror}. "
+                f"The run cannot be saved in {self._path.parent}: {error.strerror}. "
                 "Mend that, then repeat the command to resume."
             ) from None
-        unfinished.replace(self._path)
 
     def remove(self) -> None:
         self._path.unlink()
