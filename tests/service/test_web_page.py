@@ -1,6 +1,7 @@
 import base64
 import csv
 import io
+from contextlib import contextmanager
 
 import pytest
 from PIL import Image
@@ -160,6 +161,53 @@ def test_clearing_can_be_undone_and_otherwise_lasts(page, client):
     with page.expect_response("**/classes*"):
         page.reload()
     expect(page.get_by_role("article")).to_have_count(0)
+
+
+@contextmanager
+def storage_held_up(page, table):
+    """Another tab keeps one table busy, as writing large photos does on a slow phone."""
+    other = page.context.new_page()
+    other.goto(page.url + "health/ready")
+    other.evaluate(
+        """table => new Promise((holding) => {
+            indexedDB.open("riceleaf /").onsuccess = ({ target }) => {
+                const rows = target.result.transaction(table, "readwrite").objectStore(table);
+                const again = () => (rows.count().onsuccess = () => holding(void again()));
+                again();
+            };
+        })""",
+        table,
+    )
+    yield
+    other.close()
+
+
+@pytest.mark.parametrize("table", ["photos", "plants"])
+def test_a_reload_before_storage_catches_up_brings_back_nothing_removed(page, client, table):
+    page.goto(str(client.base_url))
+    pick(page, FOUR[0])
+    pick(page, FOUR[1])
+    expect_status(page, 2, 2)
+    with storage_held_up(page, table):
+        page.get_by_role("button", name="Remove photo").first.click()
+        expect_status(page, 1, 1)
+        page.reload()
+    for _ in range(2):
+        expect_status(page, 1, 1)
+        expect(page.get_by_role("article")).to_have_count(1)
+        page.reload()
+
+
+def test_what_undo_brought_back_survives_a_reload(page, client):
+    page.goto(str(client.base_url))
+    pick(page, FOUR[0])
+    expect_status(page, 1, 1)
+    page.locator("#clear").click()
+    page.get_by_role("button", name="Undo").click()
+    pick(page, FOUR[1])
+    expect_status(page, 2, 2)
+    page.reload()
+    expect_status(page, 2, 2)
 
 
 def test_large_photos_are_shrunk_sent_once_and_keep_their_answers(page, client):

@@ -11,26 +11,23 @@ function failed() {
   storage.onFailure();
 }
 
-function finished(request) {
-  return new Promise((resolve, reject) => {
-    request.onsuccess = () => resolve(request.result);
-    request.onerror = () => reject(request.error);
-  });
-}
-
-const database = (async () => {
+const database = new Promise((resolve, reject) => {
   const opening = indexedDB.open(NAME, 1);
   opening.onupgradeneeded = () => {
     for (const table of TABLES) opening.result.createObjectStore(table, { keyPath: "id" });
   };
-  return finished(opening);
-})();
+  opening.onsuccess = () => resolve(opening.result);
+  opening.onerror = reject;
+});
 
+/** Each transaction covers both tables, so that changes land in the order they were made. */
 async function inTable(table, mode, act) {
   try {
-    const transaction = (await database).transaction(table, mode);
-    transaction.onabort = failed;
-    return await finished(act(transaction.objectStore(table)));
+    const transaction = (await database).transaction(TABLES, mode);
+    const request = act(transaction.objectStore(table));
+    transaction.commit?.();  // Or it would wait for the page, which may be closing.
+    await new Promise((oncomplete, onabort) => Object.assign(transaction, { oncomplete, onabort }));
+    return request.result;
   } catch {
     failed();
     return [];
@@ -39,7 +36,7 @@ async function inTable(table, mode, act) {
 
 export const loadAll = (table) => inTable(table, "readonly", (rows) => rows.getAll());
 export const save = (table, row) => inTable(table, "readwrite", (rows) => rows.put(row));
-export const erase = (table, row) => inTable(table, "readwrite", (rows) => rows.delete(row.id));
+export const erase = (table, id) => inTable(table, "readwrite", (rows) => rows.delete(id));
 
 export const settings = {};
 try {

@@ -1,16 +1,28 @@
 // A visit is a list of plants, and a plant is a set of photos with one answer.
 
-import { erase, loadAll, save } from "./storage.js";
+import { erase, loadAll, remember, save, settings, storage } from "./storage.js";
 
 export const visit = { plants: [], photos: [], undoable: [] };
 
 let lastId = 0;
 const newId = () => (lastId = Math.max(lastId + 1, Date.now() * 1000));
 
+// Closing the page drops the writes that still wait, so removals are noted in the settings too.
+const removedIds = () => settings.removed ?? [];
+const idsOf = (rows) => rows.map(({ id }) => id);
+
+function forgetRemovals(ids) {
+  remember({ removed: removedIds().filter((id) => !ids.includes(id)) });
+}
+
 export async function loadVisit() {
+  const removed = removedIds();
+  for (const id of removed) erase("photos", id);
   const [plants, photos] = await Promise.all([loadAll("plants"), loadAll("photos")]);
+  if (storage.works) forgetRemovals(removed);
   visit.plants.unshift(...plants);
   visit.photos.unshift(...photos);
+  removeEmptyPlants();
 }
 
 export const photosOf = (plant) => visit.photos.filter((photo) => photo.plant === plant.id);
@@ -45,7 +57,13 @@ function insert(table, rows) {
 
 function remove(table, rows) {
   visit[table] = visit[table].filter((row) => !rows.includes(row));
-  for (const row of rows) erase(table, row);
+  for (const row of rows) erase(table, row.id);
+}
+
+function removeEmptyPlants() {
+  const plants = visit.plants.filter((plant) => !photosOf(plant).length);
+  remove("plants", plants);
+  return plants;
 }
 
 function newPlant() {
@@ -65,10 +83,11 @@ export function addPhotos(files, plantId) {
 
 /** They leave the phone's storage at once, and stay in memory for `undo`. */
 export function removePhotos(photos) {
+  remember({ removed: [...removedIds(), ...idsOf(photos)] });
   remove("photos", photos);
-  const plants = visit.plants.filter((plant) => !photosOf(plant).length);
-  remove("plants", plants);
+  const plants = removeEmptyPlants();
   const undo = () => {
+    forgetRemovals(idsOf(photos));
     insert("plants", plants);
     insert("photos", photos);
   };
@@ -80,7 +99,7 @@ export function separate(plant) {
   for (const photo of moved) update("photos", photo, { plant: newPlant().id });
   const undo = () => {
     for (const photo of moved) update("photos", photo, { plant: plant.id });
-    remove("plants", visit.plants.filter((each) => !photosOf(each).length));
+    removeEmptyPlants();
   };
   visit.undoable.push({ text: "separated", plants: [], undo });
 }
