@@ -153,6 +153,23 @@ def test_every_optimizer_lowers_a_loss(optimizer):
     assert losses[-1] < 0.9 * losses[0]
 
 
+def test_muon_emulates_no_bf16(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    layer, products = torch.nn.Linear(16, 16), set()
+    recipe = Recipe("muon", 0.01, epochs=1, batch_size=1)
+    layer(torch.randn(4, 16)).sum().backward()
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if "mm" in function.__name__:
+                products.add(args[0].dtype)
+            return function(*args, **kwargs or {})
+
+    with Watch():
+        build_optimizer(layer.parameters(), defaultdict(lambda: 1), recipe).step()
+    assert products == {torch.float32}
+
+
 def test_copies_of_a_photo_stay_in_one_split(own_photos, tmp_path):
     data = shutil.copytree(own_photos, tmp_path / "data")
     for path in list(data.glob("*/*.jpg")):

@@ -5,13 +5,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
+import torch
 from adabound import AdaBound
-from timm.optim.muon import Muon
+from timm.optim import muon
 from torch import nn, optim
 
 from riceleaf.models.errors import RiceleafError
 from riceleaf.models.networks.dense import Network
+from riceleaf.training.fit.precision import training_dtype
 from riceleaf.training.recipes import Recipe
 
 Rates = defaultdict[nn.Parameter, float]
@@ -26,13 +29,24 @@ def _adabound(groups: list[dict[str, Any]], lr: float) -> optim.Optimizer:
     return adabound
 
 
+class _Muon(muon.Muon):
+    """timm's has no setting for its bf16, and emulating that takes as long as the network does."""
+
+    def step(self, closure: Any = None) -> Any:
+        native = training_dtype(self.param_groups[0]["params"][0].device) == torch.bfloat16
+        dtype = torch.bfloat16 if native else torch.float32
+        orthogonalise = partial(muon.zeropower_via_newtonschulz, dtype=dtype)
+        with patch.object(muon, "zeropower_via_newtonschulz", orthogonalise):
+            return super().step(closure)  # type: ignore[no-untyped-call]
+
+
 OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
     "adabound": _adabound,
     "adadelta": partial(optim.Adadelta, foreach=True),
     "adagrad": partial(optim.Adagrad, foreach=True),
     "adam": partial(optim.Adam, fused=True),
     "adamw": partial(optim.AdamW, fused=True),
-    "muon": Muon,
+    "muon": _Muon,
     "sgd": partial(optim.SGD, momentum=0.9, foreach=True),
 }
 
