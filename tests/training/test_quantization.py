@@ -12,10 +12,13 @@ import torch
 from riceleaf.models.bundle import Bundle
 from riceleaf.models.networks.weights import load_network
 from riceleaf.models.photo.decoding import Photo
+from riceleaf.models.quiet_openvino import core
 from riceleaf.models.shelf import named_bundle
 from riceleaf.service.choices import EngineChoice
 from riceleaf.service.inference.engines import int8, open_engine
+from riceleaf.training.data.dataset import read_dataset
 from riceleaf.training.export import int8_linears
+from riceleaf.training.export.graph import traced
 from riceleaf.training.export.int8_convolutions import quantize
 from riceleaf.training.export.quantization import is_faithful
 from riceleaf.training.export.rounding import round_together
@@ -47,11 +50,17 @@ def test_ranges_from_dull_photos_leave_room_for_others(network):
 
 
 @torch.no_grad()
-def test_a_transformer_keeps_its_logits_too():
+def test_a_transformer_keeps_its_logits_too(monkeypatch):
     network = load_network(named_bundle("rice-vit"))
     before = network(UNSEEN)[0]
-    for each in int8_linears.quantize(network, SEEN.split(8)):
+    quantized = int8_linears.quantize(network, SEEN.split(8))
+    for each in quantized:
         assert 0 < (each(UNSEEN)[0] - before).abs().mean() < 0.1
+    graph = traced(quantized.in_int8, 224)
+    monkeypatch.setattr(int8, "processor_has_vnni", lambda: False)
+    assert int8.fit_to_processor(graph) == int8.processor_is_x86()
+    logits = core.compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(UNSEEN.numpy())
+    assert np.abs(logits[0] - before.numpy()).mean() < 0.1
 
 
 def test_rounding_together_beats_rounding_each_weight_alone():
@@ -76,25 +85,58 @@ def test_a_bundle_from_few_photos_has_no_int8_layers(own_bundle):
     assert open_engine(Bundle(own_bundle), EngineChoice("cpu")).precision != "int8"
 
 
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="int8 runs on x86 alone")
+
+
+@on_x86
+@pytest.mark.parametrize("name", MODELS)
+def test_the_shipped_models_run_in_int8(name):
+    assert open_engine(named_bundle(name), EngineChoice("cpu")).precision == "int8"
+
+
+@on_x86
 @pytest.mark.skipif(platform.system() != "Linux", reason="the processor's flags come from /proc")
-@pytest.mark.parametrize("name", MODELS)
-def test_the_shipped_models_run_in_int8_where_the_processor_has_vnni(name):
+def test_vnni_is_found_where_the_processor_has_it():
     has_vnni = bool({"avx512_vnni", "avx_vnni"} & set(Path("/proc/cpuinfo").read_text().split()))
-    engine = open_engine(named_bundle(name), EngineChoice("cpu"))
-    assert (engine.precision == "int8") == has_vnni
+    assert int8.processor_has_vnni() == has_vnni
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the limit is on x86 instructions")
-def test_a_processor_that_would_overflow_is_found_out():
-    probe = "from riceleaf.service.inference.engines import int8; print(int8.processor_has_int8())"
-    limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
-    assert subprocess.check_output([sys.executable, "-c", probe], env=limited).strip() == b"False"
+LEAD_CHANGES = """
+import sys
+import numpy as np
+from riceleaf.models.shelf import named_bundle
+from riceleaf.service.choices import EngineChoice
+from riceleaf.service.inference.engines import int8, open_engine
+
+assert not int8.processor_has_vnni()
+photos = np.load(sys.argv[1])
+for name in sys.argv[2:]:
+    narrow, wide = (
+        open_engine(named_bundle(name), EngineChoice("cpu", precision=precision))
+        for precision in ("auto", "fp32")
+    )
+    assert narrow.precision == "int8"
+    got, wanted = (np.array([e.run([p], True)[0].logits for p in photos]) for e in (narrow, wide))
+    leaders = wanted.argsort()[:, -2:]
+    print(np.abs(np.diff(np.take_along_axis(got - wanted, leaders, 1))).mean())
+"""
+
+
+@on_x86
+def test_int8_without_vnni_is_as_faithful_as_packaging_demands(real_data, tmp_path):
+    samples = [s for s in read_dataset(real_data / "data/farms.csv") if s.split == "val"][::36]
+    np.save(tmp_path / "photos.npy", [Photo.from_file(s.path, 224).pixels() for s in samples])
+    command = [sys.executable, "-c", LEAD_CHANGES, tmp_path / "photos.npy", *MODELS]
+    printed = subprocess.check_output(command, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    changes = [float(each) for each in printed.split()]
+    assert len(changes) == len(MODELS)
+    assert max(changes) < 0.05  # With every layer in int8, each model is past it.
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_such_a_processor_runs_the_same_weights_in_floats(name, monkeypatch):
+def test_other_processors_run_the_same_weights_in_floats(name, monkeypatch):
     bundle = named_bundle(name)
-    monkeypatch.setattr(int8, "processor_has_int8", lambda: False)
+    monkeypatch.setattr(int8, "processor_is_x86", lambda: False)
     engine = open_engine(bundle, EngineChoice("cpu"))
     assert engine.precision != "int8"
     (scores,) = engine.run([UNSEEN[0].numpy()], alone=True)

@@ -38,10 +38,10 @@ class OpenVinoEngine:
         native = core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
         self._floats = self.precision = "bf16" if native and not full_precision else "fp32"
         self._graph = core.read_model(*bundle.read_graph())
-        if not full_precision and int8.roundings(self._graph) and int8.processor_has_int8():
+        if full_precision:
+            int8.remove_roundings(int8.roundings(self._graph))
+        elif int8.fit_to_processor(self._graph):
             self.precision = "int8"
-        else:
-            int8.remove_roundings(self._graph)
         self._idle_requests: dict[tuple[int, int], queue.SimpleQueue[Any]] = {}
         self._compiling: dict[tuple[int, int], threading.Lock] = {}
 
