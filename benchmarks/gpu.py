@@ -27,10 +27,13 @@ from riceleaf.models.shelf import named_bundle
 from riceleaf.models.timing import median_seconds, seconds_of
 from riceleaf.service.choices import EngineChoice
 from riceleaf.service.inference.blocking import BlockingPipeline
-from riceleaf.service.inference.engines.base import warm_up
+from riceleaf.service.inference.engines.base import self_check, warm_up
+from riceleaf.service.inference.engines.torch_engine import TorchEngine
 
 BATCH = 32
-PARTS = ("tests", "engines", "http")
+RUNS = {"cuda": 30, "cpu": 1}
+COLUMNS = ("one image, ms", "images/s")
+PARTS = ("tests", "engines", "compile", "http")
 _TESTS = ["tests/service/test_engines.py", "tests/training/test_gpu_steps.py"]
 _TESTS_WITH_EXPORT = ["tests/training/test_training.py"]
 
@@ -50,36 +53,47 @@ def with_nvjpeg(files: list[torch.Tensor], device: str) -> None:
     torch.cat([resize(each[None].float()) for each in pictures])[0, 0, 0, 0].item()
 
 
+def timings(run: Callable[[list[Pixels]], object], runs: int) -> list[object]:
+    """One image's milliseconds, and a batch's images a second."""
+    one, batch = (
+        median_seconds(partial(seconds_of, partial(run, [reference_pixels(224)] * n)), runs, 3)
+        for n in (1, BATCH)
+    )
+    return [f"{1000 * one:.2f}", BATCH / batch]
+
+
 def time_engine(name: str, device: str, jpegs: dict[str, list[Path]], runs: int) -> None:
-    bundle, photo = named_bundle(name), reference_pixels(224)
-    rows: list[list[object]] = []
+    bundle = named_bundle(name)
     with BlockingPipeline(bundle, EngineChoice(device, "torch")) as pipeline:  # type: ignore[arg-type]
         warm_up(pipeline.engine)
-        contenders: dict[str, Callable[[list[Pixels]], object]] = {
-            "eager torch": partial(eagerly, load_network(bundle).to(device), device),
-            "riceleaf": partial(pipeline.engine.run, alone=False),
-        }
-        for label, run in contenders.items():
-            one, batch = (
-                median_seconds(partial(seconds_of, partial(run, [photo] * n)), runs, warm_up=3)
-                for n in (1, BATCH)
-            )
-            rows.append([label, f"{1000 * one:.2f}", BATCH / batch])
+        eager = partial(eagerly, load_network(bundle).to(device), device)
+        rows = [
+            ["eager torch", *timings(eager, runs)],
+            ["riceleaf", *timings(partial(pipeline.engine.run, alone=False), runs)],
+        ]
         for size, paths in jpegs.items():
             seconds = seconds_of(partial(list, pipeline.in_order(paths * runs)))
             rows.append([f"riceleaf, from {size} files", "", len(paths) * runs / seconds])
-    print_markdown([f"{name} on {device}", "one image, ms", "images/s"], rows)
+    print_markdown([f"{name} on {device}", *COLUMNS], rows)
+
+
+def time_compiled(device: str) -> None:
+    """What torch.compile would add under the engine's CUDA graphs, and how long it takes."""
+    engine = TorchEngine(named_bundle(MODELS[0]), device, full_precision=device == "cpu")
+    engine._network.compile(dynamic=False)
+    seconds = seconds_of(partial(self_check, engine))
+    row = ["riceleaf, compiled", *timings(partial(engine.run, alone=False), RUNS[device]), seconds]
+    print_markdown([f"{MODELS[0]} on {device}", *COLUMNS, "s to compile a batch size"], [row])
 
 
 def time_engines(photos: Path | None, device: str) -> None:
-    runs = 30 if device == "cuda" else 1
     with tempfile.TemporaryDirectory() as folder:
         jpegs = {
             f"{size[0]}x{size[1]}": write_jpegs(photos, Path(folder) / str(size), size, 16)
             for size in (SMALL, LARGE)
         }
         for name in MODELS:
-            time_engine(name, device, jpegs, runs)
+            time_engine(name, device, jpegs, RUNS[device])
         rows = []
         for size, paths in jpegs.items():
             decode = partial(with_nvjpeg, [read_file(str(path)) for path in paths], device)
@@ -93,7 +107,7 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, help="a folder of photos to make the JPEGs from")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
-    parts = set(arguments.only) if arguments.device == "cuda" else {"engines"}
+    parts = set(arguments.only) - (set() if arguments.device == "cuda" else {"tests", "http"})
     if arguments.device == "cuda":
         if not torch.cuda.is_available():
             sys.exit("Not measured: there is no CUDA GPU.")
@@ -103,6 +117,8 @@ def main() -> None:
         subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "gpu", *files], check=True)
     if "engines" in parts:
         time_engines(arguments.photos, arguments.device)
+    if "compile" in parts:
+        time_compiled(arguments.device)
     if "http" in parts:
         if not (shutil.which("wrk") and find_spec("mosec")):
             sys.exit("HTTP was not measured: it needs wrk and Mosec.")
