@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from riceleaf.models.bundle import Bundle
@@ -49,10 +50,15 @@ def own_photos(tmp_path_factory):
 @pytest.fixture(scope="session")
 def own_bundle(own_photos, tmp_path_factory):
     """What a user gets from `riceleaf train` on two classes of their own."""
-    out = tmp_path_factory.mktemp("trained") / "my model"
+    own = tmp_path_factory.getbasetemp()
+    # pytest-xdist's processes train it once between them.
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    out = shared / "trained" / "my model"
     options = ["--arch", "ab-se-densenet", "--recipe", "quick", "--epochs", 3, "--name", "mine"]
-    trained = riceleaf("train", own_photos, "--out", out, *options)
-    assert trained.returncode == 0, trained.stderr
+    with FileLock(shared / "trained.lock"):
+        if not out.exists():
+            trained = riceleaf("train", own_photos, "--out", out, *options)
+            assert trained.returncode == 0, trained.stderr
     return out
 
 
