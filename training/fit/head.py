@@ -15,7 +15,7 @@ from riceleaf.models.scores import Floats
 
 NEW_PHOTOS_SHARE = 0.3
 LABEL_SMOOTHING = 0.02
-PULL = 1e-4  # Toward the old weights, for features of unit spread.
+PULL = 3e-5  # Toward the old weights, for features of unit spread.
 
 
 class Head(NamedTuple):
