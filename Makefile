@@ -46,7 +46,8 @@ $(BIN)/pip: .python-version
 		|| { echo "riceleaf needs Python $(PYTHON_VERSION). Install it, or name it: make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv --clear .venv
 
-# Few of its modules are ever imported.
+# Few of its modules are ever imported. Those are compiled then, once, and not by every test's process.
+unexport PYTHONDONTWRITEBYTECODE
 .venv/dev.installed: PIP_FLAGS := --no-compile
 
 .venv/%.installed: requirements/%.txt pyproject.toml | $(BIN)/pip
