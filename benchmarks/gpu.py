@@ -62,8 +62,8 @@ def timings(run: Callable[[list[Pixels]], object], runs: int) -> list[object]:
     return [f"{1000 * one:.2f}", BATCH / batch]
 
 
-def time_engine(name: str, device: str, jpegs: dict[str, list[Path]], runs: int) -> None:
-    bundle = named_bundle(name)
+def time_engine(name: str, device: str, jpegs: dict[str, list[Path]]) -> None:
+    bundle, runs = named_bundle(name), RUNS[device]
     with BlockingPipeline(bundle, EngineChoice(device, "torch")) as pipeline:  # type: ignore[arg-type]
         warm_up(pipeline.engine)
         eager = partial(eagerly, load_network(bundle).to(device), device)
@@ -93,7 +93,7 @@ def time_engines(photos: Path | None, device: str) -> None:
             for size in (SMALL, LARGE)
         }
         for name in MODELS:
-            time_engine(name, device, jpegs, RUNS[device])
+            time_engine(name, device, jpegs)
         rows = []
         for size, paths in jpegs.items():
             decode = partial(with_nvjpeg, [read_file(str(path)) for path in paths], device)
@@ -107,11 +107,13 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, help="a folder of photos to make the JPEGs from")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
-    parts = set(arguments.only) - (set() if arguments.device == "cuda" else {"tests", "http"})
+    parts = set(arguments.only)
     if arguments.device == "cuda":
         if not torch.cuda.is_available():
             sys.exit("Not measured: there is no CUDA GPU.")
         print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}", flush=True)
+    else:
+        parts -= {"tests", "http"}
     if "tests" in parts:
         files = _TESTS + (_TESTS_WITH_EXPORT if find_spec("openvino") else [])
         subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "gpu", *files], check=True)
