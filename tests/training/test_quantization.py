@@ -27,6 +27,7 @@ from tests.helpers.pictures import jpeg
 
 PIXELS = torch.from_numpy(np.stack([Photo(jpeg(seed), 224).pixels() for seed in range(40)]))
 SEEN, UNSEEN = PIXELS[:32], PIXELS[32:]
+NO_VNNI = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +59,7 @@ def test_a_transformer_keeps_its_logits_too(monkeypatch):
         assert 0 < (each(UNSEEN)[0] - before).abs().mean() < 0.1
     graph = traced(quantized.in_int8, 224)
     monkeypatch.setattr(int8, "processor_has_vnni", lambda: False)
-    assert int8.fit_to_processor(graph) == int8.processor_is_x86()
+    assert int8.fit_to_processor(graph, full_precision=False) == int8.processor_is_x86()
     logits = core.compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(UNSEEN.numpy())
     assert np.abs(logits[0] - before.numpy()).mean() < 0.1
 
@@ -101,6 +102,12 @@ def test_vnni_is_found_where_the_processor_has_it():
     assert int8.processor_has_vnni() == has_vnni
 
 
+@on_x86
+def test_a_processor_that_would_overflow_is_found_out():
+    probe = "from riceleaf.service.inference.engines import int8; print(int8.processor_has_vnni())"
+    assert subprocess.check_output([sys.executable, "-c", probe], env=NO_VNNI).strip() == b"False"
+
+
 LEAD_CHANGES = """
 import sys
 import numpy as np
@@ -127,7 +134,7 @@ def test_int8_without_vnni_is_as_faithful_as_packaging_demands(real_data, tmp_pa
     samples = [s for s in read_dataset(real_data / "data/farms.csv") if s.split == "val"][::36]
     np.save(tmp_path / "photos.npy", [Photo.from_file(s.path, 224).pixels() for s in samples])
     command = [sys.executable, "-c", LEAD_CHANGES, tmp_path / "photos.npy", *MODELS]
-    printed = subprocess.check_output(command, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    printed = subprocess.check_output(command, env=NO_VNNI)
     changes = [float(each) for each in printed.split()]
     assert len(changes) == len(MODELS)
     assert max(changes) < 0.05  # With every layer in int8, each model is past it.

@@ -12,23 +12,19 @@ ops = openvino.opset13
 _ROUNDINGS_IN_A_BLOCK = 4
 
 
-def roundings(graph: Any) -> list[Any]:
-    """The nodes that turn an activation into 8-bit integers, first to last."""
-    return [node for node in graph.get_ordered_ops() if node.get_type_name() == "FakeQuantize"]
-
-
-def fit_to_processor(graph: Any) -> bool:
+def fit_to_processor(graph: Any, full_precision: bool) -> bool:
     """Returns whether any of the graph runs in int8."""
-    nodes = roundings(graph)
-    if not nodes or not processor_is_x86():
-        remove_roundings(nodes)
+    # Each of these turns an activation into 8-bit integers.
+    nodes = [node for node in graph.get_ordered_ops() if node.get_type_name() == "FakeQuantize"]
+    if full_precision or not nodes or not processor_is_x86():
+        _remove_roundings(nodes)
         return False
     if not processor_has_vnni():
         _fit_to_16_bit_sums(nodes)
     return True
 
 
-def remove_roundings(nodes: list[Any]) -> None:
+def _remove_roundings(nodes: list[Any]) -> None:
     for node in nodes:
         source, lowest = node.input_value(0), node.input_value(1).get_node().get_data()
         # One that starts at zero does a ReLU's work too.
@@ -41,13 +37,13 @@ def _fit_to_16_bit_sums(nodes: list[Any]) -> None:
     Most inputs stay far inside their range. The layers whose inputs do not are left in floats.
     """
     if _reader(nodes[0]).get_type_name() != "MatMul":
-        remove_roundings(nodes[:1])  # A DenseNet's first layer reads the pixels themselves.
+        _remove_roundings(nodes[:1])  # A DenseNet's first layer reads the pixels themselves.
         return
     for place, node in enumerate(nodes):
         outputs, inputs = _reader(node).input_value(1).shape
         # The square ones read attention's output. The first block makes 40% of rounding's noise.
         if outputs == inputs or place < _ROUNDINGS_IN_A_BLOCK:
-            remove_roundings([node])
+            _remove_roundings([node])
         else:
             _as_convolution(node)
 

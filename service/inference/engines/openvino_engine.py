@@ -38,9 +38,7 @@ class OpenVinoEngine:
         native = core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
         self._floats = self.precision = "bf16" if native and not full_precision else "fp32"
         self._graph = core.read_model(*bundle.read_graph())
-        if full_precision:
-            int8.remove_roundings(int8.roundings(self._graph))
-        elif int8.fit_to_processor(self._graph):
+        if int8.fit_to_processor(self._graph, full_precision):
             self.precision = "int8"
         self._idle_requests: dict[tuple[int, int], queue.SimpleQueue[Any]] = {}
         self._compiling: dict[tuple[int, int], threading.Lock] = {}
